@@ -1,0 +1,27 @@
+include(GoogleTest)
+
+# laggard_test(NAME SOURCES file... LINK target...): one GoogleTest program.
+function(laggard_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK} laggard_test_support GTest::gmock_main)
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+endfunction()
+
+# laggard_module(NAME [PUBLIC target...] [PRIVATE target...] [TEST_LINK target...])
+# Makes the library laggard_NAME from this folder's sources, and NAME_test from its *_test.cc.
+function(laggard_module name)
+  cmake_parse_arguments(ARG "" "" "PUBLIC;PRIVATE;TEST_LINK" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *.cc *.h)
+  file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
+  list(FILTER sources EXCLUDE REGEX "(_test|_main)\\.cc$")
+  add_library(laggard_${name} STATIC ${sources})
+  set_target_properties(laggard_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  target_include_directories(laggard_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(laggard_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  if(tests)
+    laggard_test(${name}_test SOURCES ${tests} LINK laggard_${name} ${ARG_PRIVATE} ${ARG_TEST_LINK})
+  endif()
+endfunction()

@@ -1,0 +1,1 @@
+laggard_module(analysis PUBLIC laggard_base laggard_model)

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+namespace laggard {
+
+// The value at `share` of the way through the sorted values, rounding down; 0 if there are none.
+// Reorders `values`.
+template <typename T>
+T QuantileInPlace(std::vector<T>& values, double share) {
+  if (values.empty()) return T{};
+  const auto nth = values.begin() + static_cast<std::ptrdiff_t>(share * (values.size() - 1));
+  std::nth_element(values.begin(), nth, values.end());
+  return *nth;
+}
+
+// Of an even count, the lower of the middle two: when half of the ranks are slow, the fast half is
+// the reference.
+template <typename T>
+T MedianInPlace(std::vector<T>& values) {
+  return QuantileInPlace(values, 0.5);
+}
+
+template <typename T>
+T Median(std::vector<T> values) {
+  return MedianInPlace(values);
+}
+
+// The standard deviation that the median absolute deviation implies for normal noise.
+inline double RobustSpread(std::vector<double> values) {
+  const double centre = MedianInPlace(values);
+  for (double& value : values) value = std::abs(value - centre);
+  return 1.4826 * MedianInPlace(values);
+}
+
+}  // namespace laggard

@@ -1,0 +1,1 @@
+laggard_module(base PUBLIC fmt::fmt Threads::Threads)

@@ -1,0 +1,8 @@
+laggard_module(cli PUBLIC laggard_config laggard_recording laggard_import laggard_diagnosis
+  laggard_report laggard_launch laggard_sim)
+
+add_executable(laggard laggard_main.cc)
+target_link_libraries(laggard PRIVATE laggard_cli CLI11::CLI11)
+target_compile_definitions(laggard PRIVATE LAGGARD_VERSION="${PROJECT_VERSION}")
+target_compile_options(laggard PRIVATE -O0)
+add_dependencies(product laggard)

@@ -1,0 +1,1 @@
+laggard_module(diagnosis PUBLIC laggard_analysis TEST_LINK laggard_sim)

@@ -1,0 +1,1 @@
+add_library(laggard_import INTERFACE)

@@ -1,0 +1,1 @@
+laggard_module(model PUBLIC laggard_base)

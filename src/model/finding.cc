@@ -1,0 +1,30 @@
+#include "model/finding.h"
+
+#include <array>
+
+namespace laggard {
+
+std::string_view Name(FindingKind kind) {
+  return std::array{"straggler", "imbalance", "slow_collective", "hang"}.at(
+      static_cast<size_t>(kind));
+}
+
+std::string_view Name(Pattern pattern) {
+  return std::array{"steady", "pauses", "stage", "rotating", "drop",   "from_start",
+                    "absent", "dead",   "busy",  "mismatch", "stalled"}
+      .at(static_cast<size_t>(pattern));
+}
+
+std::string_view Name(Cause cause) {
+  return std::array{"unknown", "host_stall", "workload"}.at(static_cast<size_t>(cause));
+}
+
+std::string_view Name(LateSide side) {
+  return std::array{"unknown", "cpu", "gpu"}.at(static_cast<size_t>(side));
+}
+
+std::string_view Name(Confidence confidence) {
+  return std::array{"high", "medium", "low"}.at(static_cast<size_t>(confidence));
+}
+
+}  // namespace laggard

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/process.h"
+
+namespace laggard {
+
+// One GPU of a job.
+struct RankIdentity {
+  std::optional<int32_t> rank;  // global
+  std::string host;             // empty when unknown
+  std::optional<int64_t> pid;
+  Gpu gpu;
+
+  bool operator==(const RankIdentity&) const = default;
+};
+
+enum class FindingKind : uint8_t { kStraggler, kImbalance, kSlowCollective, kHang };
+
+enum class Pattern : uint8_t {
+  kSteady,
+  kPauses,  // straggler
+  kStage,
+  kRotating,  // imbalance
+  kDrop,
+  kSlowFromStart,  // slow collective
+  kAbsent,
+  kDead,
+  kBusy,
+  kMismatch,
+  kStalled,  // hang
+};
+
+enum class Cause : uint8_t { kUnknown, kHostStall, kWorkload };
+
+enum class LateSide : uint8_t { kUnknown, kCpu, kGpu };
+
+enum class Confidence : uint8_t { kHigh, kMedium, kLow };
+
+// The operations of a slow_collective finding that lost most time.
+struct SlowOperation {
+  uint64_t communicator = 0;
+  std::string collective;
+  uint64_t bytes = 0;
+  double bandwidth_drop = 0;  // typical within the episode; 0.4 is 40% less
+  double time_ratio = 1;
+  double worst_bandwidth_drop = 0;
+  double worst_time_ratio = 1;
+  double algbw_gbs = 0;
+  double busbw_gbs = 0;
+  double normal_busbw_gbs = 0;
+  std::optional<bool> inter_node;
+  std::vector<std::string> suspect_hosts;
+  std::vector<uint64_t> communicators;  // all that slowed with it, itself included
+
+  bool operator==(const SlowOperation&) const = default;
+};
+
+struct Finding {
+  FindingKind kind = FindingKind::kStraggler;
+  Pattern pattern = Pattern::kSteady;
+  std::string summary;              // one sentence that stands alone
+  std::optional<int64_t> start_ns;  // Unix time
+  std::optional<int64_t> end_ns;
+  Cause cause = Cause::kUnknown;
+  LateSide late_side = LateSide::kUnknown;
+  Confidence confidence = Confidence::kHigh;
+  std::vector<std::string> evidence;
+  std::vector<std::string> advice;
+  std::vector<RankIdentity> ranks;    // the origins only
+  std::vector<RankIdentity> victims;  // they wait, or are late, only because of `ranks`
+  // These hold for the time in which the finding lasts.
+  std::optional<double> peer_wait_share;
+  std::optional<double> speedup_if_fixed;
+  std::optional<double> gpu_hours_lost;
+  bool cost_is_bound = false;  // the cost is summed waiting, an upper bound, and not a replay
+  std::optional<SlowOperation> slow_operation;
+
+  bool operator==(const Finding&) const = default;
+};
+
+// The names in the JSON report: "slow_collective", "host_stall".
+std::string_view Name(FindingKind kind);
+std::string_view Name(Pattern pattern);
+std::string_view Name(Cause cause);
+std::string_view Name(LateSide side);
+std::string_view Name(Confidence confidence);
+
+}  // namespace laggard

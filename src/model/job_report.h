@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/finding.h"
+
+namespace laggard {
+
+struct RankReport {
+  RankIdentity identity;
+  // Raw sums over matched collectives, before any tracing.
+  uint64_t last_count = 0;    // collectives in which it was shortest; ties go to the lowest rank
+  double peers_waited_s = 0;  // in those, the sum of its peers' waits
+  double own_wait_s = 0;
+  // Where its time went. Waits and transfers that ran beside its own work count in both.
+  std::optional<int32_t> role;  // ranks that issue the same operations share a number
+  std::optional<double> compute_s;
+  std::optional<double> wait_s;
+  std::optional<double> transfer_s;
+  std::optional<double> overlap_hidden_share;  // of wait and transfer, the part hidden by work
+
+  bool operator==(const RankReport&) const = default;
+};
+
+struct StepTimes {
+  uint64_t count = 0;
+  double p50_s = 0;
+  double p99_s = 0;
+
+  bool operator==(const StepTimes&) const = default;
+};
+
+// The typical transfer of one collective at one size on one communicator.
+struct Bandwidth {
+  uint64_t communicator = 0;
+  std::string collective;
+  uint64_t bytes = 0;
+  int32_t ranks = 0;
+  std::optional<bool> inter_node;
+  uint64_t count = 0;
+  double algbw_gbs = 0;
+  double busbw_gbs = 0;
+
+  bool operator==(const Bandwidth&) const = default;
+};
+
+struct JobReport {
+  std::optional<std::string> id;
+  std::vector<std::string> input_kinds;
+  bool simulated = false;
+  std::optional<int32_t> world_size;  // may exceed ranks.size()
+  std::optional<int64_t> start_ns;    // Unix time
+  std::optional<int64_t> end_ns;
+  uint64_t operations = 0;
+  uint64_t collectives_matched = 0;
+  std::optional<double> slowdown;
+  std::optional<double> gpu_hours_lost;
+  std::optional<StepTimes> steps;
+  std::optional<double> slowest_rank_ratio;  // its own work over the median of its role
+  // Why the input allows no verdict on stragglers. Empty when it does.
+  std::string no_verdict;
+  std::vector<std::string> blind_spots;
+  std::vector<RankReport> ranks;
+  std::vector<Bandwidth> bandwidths;
+  std::vector<Finding> findings;  // by job time lost, hangs first
+
+  bool operator==(const JobReport&) const = default;
+};
+
+}  // namespace laggard
