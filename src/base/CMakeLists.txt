@@ -1,1 +1,1 @@
-laggard_module(base PUBLIC fmt::fmt Threads::Threads)
+laggard_module(base PUBLIC fmt::fmt Threads::Threads PRIVATE ZLIB::ZLIB)

@@ -1,1 +1,1 @@
-add_library(laggard_import INTERFACE)
+laggard_module(import PUBLIC laggard_model PRIVATE simdjson::simdjson nlohmann_json::nlohmann_json)

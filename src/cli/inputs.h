@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "model/block.h"
+#include "model/job_report.h"
+
+namespace laggard {
+
+// A file or folder that could not be used. Neither text has been made printable.
+struct InputProblem {
+  std::string file;
+  std::string cause;
+
+  bool operator==(const InputProblem&) const = default;
+};
+
+struct Inputs {
+  std::vector<std::unique_ptr<BlockSource>> sources;
+  std::vector<JobReport> reports;  // of formats that are not a series of blocks
+  std::vector<InputProblem> problems;
+};
+
+// Opens the files, and all files under the folders, in whatever format their content shows. Data
+// that is given twice counts once. What cannot be used becomes a problem, and the rest is read.
+Inputs OpenInputs(const std::vector<std::string>& paths);
+
+}  // namespace laggard
