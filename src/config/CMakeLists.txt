@@ -1,1 +1,1 @@
-add_library(laggard_config INTERFACE)
+laggard_module(config)
