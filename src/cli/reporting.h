@@ -5,14 +5,27 @@
 #include <vector>
 
 #include "diagnosis/options.h"
+#include "model/job_report.h"
+#include "model/timeline.h"
+#include "report/json_report.h"
 
 namespace laggard {
 
+struct AnalyzedInputs {
+  std::vector<JobReport> jobs;  // at least one
+  std::vector<ReportedProblem> problems;
+};
+
+// Opens `paths` and analyses them. Each file that cannot be used is named on standard error, and
+// the others are still read. Throws, with a message for the user, when no file can be used or
+// nothing is in scope.
+AnalyzedInputs AnalyzePaths(const std::vector<std::string>& paths, const EngineOptions& options,
+                            TimelineSink* timeline = nullptr);
+
 enum class ReportFormat : uint8_t { kText, kVerboseText, kJson };
 
-// Opens `paths`, analyses them and prints the report on `out`. Each file that cannot be used is
-// named on standard error, and the others are still read. Returns the number of findings. Throws,
-// with a message for the user, when no file can be used, nothing is in scope or `out` fails.
+// The same, and prints the report on `out`. Returns the number of findings. Also throws when `out`
+// fails.
 size_t AnalyzeAndReport(const std::vector<std::string>& paths, const EngineOptions& options,
                         ReportFormat format, std::ostream& out);
 

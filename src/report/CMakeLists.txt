@@ -1,1 +1,1 @@
-add_library(laggard_report INTERFACE)
+laggard_module(report PUBLIC laggard_model PRIVATE nlohmann_json::nlohmann_json)

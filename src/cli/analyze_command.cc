@@ -1,0 +1,59 @@
+#include <fmt/format.h>
+
+#include <iostream>
+#include <memory>
+#include <stdexcept>
+
+#include "cli/command.h"
+#include "cli/reporting.h"
+#include "cli/scope_flags.h"
+
+namespace laggard {
+namespace {
+
+struct AnalyzeArguments {
+  std::string format = "text";
+  bool verbose = false;
+  bool fail_on_findings = false;
+  double min_cost_percent = EngineOptions().min_cost_share * 100;
+  double bandwidth_drop_percent = EngineOptions().min_bandwidth_drop * 100;
+  ScopeFlags scope;
+  std::vector<std::string> paths;
+};
+
+double ShareOf(std::string_view flag, double percent) {
+  if (percent > 0 && percent < 100) return percent / 100;
+  throw std::invalid_argument(
+      fmt::format("{} {}: expected a percentage above 0 and below 100", flag, percent));
+}
+
+int RunAnalyze(const AnalyzeArguments& arguments) {
+  const EngineOptions options{
+      .min_cost_share = ShareOf("--min-cost", arguments.min_cost_percent),
+      .min_bandwidth_drop = ShareOf("--bandwidth-drop", arguments.bandwidth_drop_percent),
+      .scope = arguments.scope.Parse()};
+  const ReportFormat text = arguments.verbose ? ReportFormat::kVerboseText : ReportFormat::kText;
+  const size_t findings = AnalyzeAndReport(
+      arguments.paths, options, arguments.format == "json" ? ReportFormat::kJson : text, std::cout);
+  return arguments.fail_on_findings && findings > 0 ? kExitFindings : 0;
+}
+
+}  // namespace
+
+Action DeclareAnalyze(Flags& flags) {
+  const auto arguments = std::make_shared<AnalyzeArguments>();
+  flags.Choice("--format", arguments->format, {"text", "json"}, "The form of the report");
+  flags.Switch("--verbose", arguments->verbose,
+               "Show every finding, and tables of ranks and bandwidths");
+  flags.Switch("--fail-on-findings", arguments->fail_on_findings,
+               "Exit with 1 if anything is found");
+  flags.Option("--min-cost", arguments->min_cost_percent,
+               "The least percentage of job time that a straggler must cost");
+  flags.Option("--bandwidth-drop", arguments->bandwidth_drop_percent,
+               "The least percentage of bandwidth that a slow collective must lose");
+  arguments->scope.Declare(flags);
+  flags.Option("path", arguments->paths, "Files and folders, in any supported format");
+  return [arguments] { return RunAnalyze(*arguments); };
+}
+
+}  // namespace laggard

@@ -1,0 +1,120 @@
+#include "cli/reporting.h"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <cstring>
+#include <iostream>
+#include <set>
+#include <stdexcept>
+
+#include "base/text.h"
+#include "cli/inputs.h"
+#include "diagnosis/analyze.h"
+#include "report/labels.h"
+#include "report/text_report.h"
+
+namespace laggard {
+namespace {
+
+constexpr size_t kMostProblemsPrinted = 20;
+
+void PrintProblems(const std::vector<InputProblem>& problems) {
+  for (size_t i = 0; i < std::min(problems.size(), kMostProblemsPrinted); ++i) {
+    std::cerr << Printable(fmt::format("laggard: {}: {}", problems[i].file, problems[i].cause)) +
+                     "\n";
+  }
+  if (problems.size() > kMostProblemsPrinted) {
+    std::cerr << fmt::format("laggard: {} could not be used; the JSON report lists all\n",
+                             Plural(problems.size() - kMostProblemsPrinted, "more file"));
+  }
+}
+
+bool Restricts(const Scope& scope) {
+  return !scope.job.empty() || !scope.hosts.empty() || !scope.communicators.empty() || scope.from ||
+         scope.to;
+}
+
+std::vector<JobReport> JobsInScope(Inputs inputs, const EngineOptions& options,
+                                   TimelineSink* timeline) {
+  std::vector<JobReport> jobs = Analyze(std::move(inputs.sources), options, timeline);
+  for (JobReport& job : inputs.reports) {
+    jobs.push_back(std::move(job));
+  }
+  if (Restricts(options.scope)) {
+    std::erase_if(jobs, [](const JobReport& job) {
+      return job.findings.empty() && (job.ranks.empty() || job.operations == 0);
+    });
+  }
+  return jobs;
+}
+
+// What the flags in `scope` could have chosen from `job`.
+std::string Choices(const JobReport& job, const Scope& scope) {
+  std::string text = job.id ? "job " + *job.id : "a job with no id";
+  if (!scope.hosts.empty()) {
+    std::set<std::string> hosts;
+    for (const RankReport& rank : job.ranks) hosts.insert(rank.identity.host);
+    hosts.erase("");
+    text +=
+        hosts.empty() ? " with no host names" : " on " + FormatList({hosts.begin(), hosts.end()});
+  }
+  if (!scope.communicators.empty()) {
+    std::set<std::string> ids;
+    for (const Bandwidth& row : job.bandwidths) ids.insert(CommunicatorLabel(row.communicator));
+    if (!ids.empty()) text += " with communicators " + FormatList({ids.begin(), ids.end()});
+  }
+  if (scope.from || scope.to) {
+    text += job.start_ns && job.end_ns ? fmt::format(" from {} to {}", LocalDateTime(*job.start_ns),
+                                                     LocalDateTime(*job.end_ns))
+                                       : " with no times of day";
+  }
+  return text;
+}
+
+// Reads the input again, whole, to say what it holds.
+std::string ExplainEmptyScope(const std::vector<std::string>& paths, const Scope& scope) {
+  std::vector<std::string> choices;
+  for (const JobReport& job : JobsInScope(OpenInputs(paths), {}, nullptr)) {
+    choices.push_back(Choices(job, scope));
+  }
+  return "nothing is in scope; the input holds " +
+         (choices.empty() ? "no job" : FormatList(choices));
+}
+
+}  // namespace
+
+AnalyzedInputs AnalyzePaths(const std::vector<std::string>& paths, const EngineOptions& options,
+                            TimelineSink* timeline) {
+  Inputs inputs = OpenInputs(paths);
+  PrintProblems(inputs.problems);
+  if (inputs.sources.empty() && inputs.reports.empty()) {
+    throw std::runtime_error("no usable input in " + FormatList(paths, 3));
+  }
+  AnalyzedInputs result;
+  for (const auto& [file, cause] : inputs.problems) result.problems.push_back({file, cause});
+  result.jobs = JobsInScope(std::move(inputs), options, timeline);
+  if (result.jobs.empty()) {
+    throw std::runtime_error(Restricts(options.scope) ? ExplainEmptyScope(paths, options.scope)
+                                                      : "no job in " + FormatList(paths, 3));
+  }
+  return result;
+}
+
+size_t AnalyzeAndReport(const std::vector<std::string>& paths, const EngineOptions& options,
+                        ReportFormat format, std::ostream& out) {
+  const auto [jobs, problems] = AnalyzePaths(paths, options);
+  const std::string report = format == ReportFormat::kJson
+                                 ? JsonReport(jobs, problems)
+                                 : TextReport(jobs, format == ReportFormat::kVerboseText);
+  errno = 0;
+  if (!(out << report << std::flush)) {
+    throw std::runtime_error(
+        fmt::format("cannot write the report: {}", std::strerror(errno != 0 ? errno : EIO)));
+  }
+  size_t findings = 0;
+  for (const JobReport& job : jobs) findings += job.findings.size();
+  return findings;
+}
+
+}  // namespace laggard

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/command.h"
+#include "diagnosis/options.h"
+
+namespace laggard {
+
+// --job, --host, --communicator, --from and --to.
+class ScopeFlags {
+ public:
+  void Declare(Flags& flags);
+  // Throws std::invalid_argument, naming the flag, for a value that cannot be understood.
+  Scope Parse() const;
+
+ private:
+  std::string job_;
+  std::vector<std::string> host_lists_;
+  std::vector<std::string> communicators_;
+  std::string from_;
+  std::string to_;
+};
+
+// An offset from the job's start ("90s", "1h30m"), an ISO 8601 date and time (local unless it has
+// a zone) or Unix seconds.
+std::optional<TimeBound> ParseTimeBound(std::string_view text);
+
+}  // namespace laggard

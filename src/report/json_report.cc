@@ -1,0 +1,149 @@
+#include "report/json_report.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/time.h"
+#include "report/labels.h"
+
+namespace laggard {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchema = 1;
+
+template <typename T>
+Json OrNull(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json UnixSeconds(std::optional<int64_t> ns) { return ns ? Json(ToSeconds(*ns)) : Json(); }
+
+Json KnownBytes(uint64_t bytes) { return bytes > 0 ? Json(bytes) : Json(); }
+
+template <typename Items, typename Convert>
+Json ArrayOf(const Items& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json IdentityJson(const RankIdentity& rank) {
+  return {{"rank", OrNull(rank.rank)},         {"host", OrNull(rank.host)},
+          {"pid", OrNull(rank.pid)},           {"gpu", OrNull(rank.gpu.index)},
+          {"gpu_uuid", OrNull(rank.gpu.uuid)}, {"pci_address", OrNull(rank.gpu.pci_address)}};
+}
+
+Json RankJson(const RankReport& rank) {
+  Json json = IdentityJson(rank.identity);
+  json["last_count"] = rank.last_count;
+  json["peers_waited_s"] = rank.peers_waited_s;
+  json["own_wait_s"] = rank.own_wait_s;
+  json["role"] = OrNull(rank.role);
+  json["compute_s"] = OrNull(rank.compute_s);
+  json["wait_s"] = OrNull(rank.wait_s);
+  json["transfer_s"] = OrNull(rank.transfer_s);
+  json["overlap_hidden_share"] = OrNull(rank.overlap_hidden_share);
+  return json;
+}
+
+Json BandwidthJson(const Bandwidth& bandwidth) {
+  return {{"communicator", CommunicatorLabel(bandwidth.communicator)},
+          {"collective", bandwidth.collective},
+          {"bytes", KnownBytes(bandwidth.bytes)},
+          {"rank_count", bandwidth.ranks},
+          {"inter_node", OrNull(bandwidth.inter_node)},
+          {"count", bandwidth.count},
+          {"algbw_gbs", bandwidth.algbw_gbs},
+          {"busbw_gbs", bandwidth.busbw_gbs}};
+}
+
+Json SlowOperationJson(const std::optional<SlowOperation>& known) {
+  const SlowOperation slow = known.value_or(SlowOperation{});
+  const auto rate = [](double gbs) { return gbs > 0 ? Json(gbs) : Json(); };
+  Json json = {{"communicator", CommunicatorLabel(slow.communicator)},
+               {"collective", slow.collective},
+               {"bytes", KnownBytes(slow.bytes)},
+               {"bandwidth_drop", slow.bandwidth_drop},
+               {"time_ratio", slow.time_ratio},
+               {"worst_bandwidth_drop", slow.worst_bandwidth_drop},
+               {"worst_time_ratio", slow.worst_time_ratio},
+               {"algbw_gbs", rate(slow.algbw_gbs)},
+               {"busbw_gbs", rate(slow.busbw_gbs)},
+               {"normal_busbw_gbs", rate(slow.normal_busbw_gbs)},
+               {"inter_node", OrNull(slow.inter_node)},
+               {"suspect_hosts", slow.suspect_hosts},
+               {"communicators", ArrayOf(slow.communicators, CommunicatorLabel)}};
+  for (Json& value : json) {
+    if (!known && !value.is_array()) value = nullptr;
+  }
+  return json;
+}
+
+Json FindingJson(const Finding& finding) {
+  Json json = {{"kind", Name(finding.kind)},
+               {"pattern", Name(finding.pattern)},
+               {"summary", finding.summary},
+               {"start", UnixSeconds(finding.start_ns)},
+               {"end", UnixSeconds(finding.end_ns)},
+               {"cause", Name(finding.cause)},
+               {"late_side",
+                finding.late_side == LateSide::kUnknown ? Json() : Json(Name(finding.late_side))},
+               {"confidence", Name(finding.confidence)},
+               {"evidence", finding.evidence},
+               {"advice", finding.advice},
+               {"peer_wait_share", OrNull(finding.peer_wait_share)},
+               {"speedup_if_fixed", OrNull(finding.speedup_if_fixed)},
+               {"gpu_hours_lost", OrNull(finding.gpu_hours_lost)},
+               {"cost_is_bound", finding.cost_is_bound}};
+  if (finding.kind == FindingKind::kSlowCollective) {
+    json.update(SlowOperationJson(finding.slow_operation));
+  }
+  json["ranks"] = ArrayOf(finding.ranks, IdentityJson);
+  json["victims"] = ArrayOf(finding.victims, IdentityJson);
+  return json;
+}
+
+Json StepsJson(const std::optional<StepTimes>& steps) {
+  if (!steps) return nullptr;
+  return {{"count", steps->count}, {"p50_s", steps->p50_s}, {"p99_s", steps->p99_s}};
+}
+
+Json JobJson(const JobReport& job) {
+  return {{"id", OrNull(job.id)},
+          {"input_kinds", job.input_kinds},
+          {"simulated", job.simulated},
+          {"world_size", OrNull(job.world_size)},
+          {"start", UnixSeconds(job.start_ns)},
+          {"end", UnixSeconds(job.end_ns)},
+          {"operations", job.operations},
+          {"collectives_matched", job.collectives_matched},
+          {"slowdown", OrNull(job.slowdown)},
+          {"gpu_hours_lost", OrNull(job.gpu_hours_lost)},
+          {"steps", StepsJson(job.steps)},
+          {"slowest_rank_ratio", OrNull(job.slowest_rank_ratio)},
+          {"no_verdict", OrNull(job.no_verdict)},
+          {"blind_spots", job.blind_spots},
+          {"findings", ArrayOf(job.findings, FindingJson)},
+          {"checks", Json::array()},
+          {"tests", Json::array()},
+          {"ranks", ArrayOf(job.ranks, RankJson)},
+          {"bandwidths", ArrayOf(job.bandwidths, BandwidthJson)}};
+}
+
+Json ProblemJson(const ReportedProblem& problem) {
+  return {{"file", problem.file}, {"cause", problem.cause}};
+}
+
+}  // namespace
+
+std::string JsonReport(std::span<const JobReport> jobs, std::span<const ReportedProblem> problems) {
+  const Json report = {{"schema", kSchema},
+                       {"jobs", ArrayOf(jobs, JobJson)},
+                       {"problems", ArrayOf(problems, ProblemJson)}};
+  return report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace laggard

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "model/job_report.h"
+
+namespace laggard {
+
+// A file that could not be used.
+struct ReportedProblem {
+  std::string file;
+  std::string cause;
+};
+
+// The report of docs/report.md. It is valid JSON for any input: bytes that are not UTF-8 become
+// U+FFFD, and numbers that are not finite become null.
+std::string JsonReport(std::span<const JobReport> jobs, std::span<const ReportedProblem> problems);
+
+}  // namespace laggard
