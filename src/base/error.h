@@ -9,7 +9,13 @@ namespace laggard {
 class InputError : public std::runtime_error {
  public:
   InputError(const std::string& path, const std::string& cause)
-      : std::runtime_error(path + ": " + cause) {}
+      : std::runtime_error(path + ": " + cause), path_size_(path.size()) {}
+
+  std::string path() const { return {what(), path_size_}; }
+  std::string cause() const { return what() + path_size_ + 2; }
+
+ private:
+  size_t path_size_;
 };
 
 }  // namespace laggard

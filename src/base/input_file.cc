@@ -9,14 +9,13 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdlib>
-#include <filesystem>
 #include <map>
 #include <mutex>
 #include <system_error>
 #include <utility>
 
 #include "base/error.h"
+#include "base/scratch_file.h"
 
 namespace laggard {
 namespace {
@@ -56,24 +55,16 @@ class OpenFile {
   int descriptor_;
 };
 
-// Returns a path to a copy of the pipe's content, which lasts as long as the process.
-std::string CopyPipe(const std::string& path) {
-  std::error_code ignored;
-  const std::string folder = std::filesystem::temp_directory_path(ignored);
-  std::string name = (folder.empty() ? "/tmp" : folder) + "/laggard-input-XXXXXX";
+std::unique_ptr<ScratchFile> CopyPipe(const std::string& path) try {
+  auto copy = std::make_unique<ScratchFile>();
   const OpenFile pipe(path, path);
-  const int copy = mkostemp(name.data(), O_CLOEXEC);
-  if (copy < 0) ThrowSystemError(path, "cannot be copied to a temporary file");
-  unlink(name.c_str());
   std::string chunk(kChunkBytes, '\0');
   while (const size_t count = pipe.ReadNext(chunk.data(), chunk.size())) {
-    for (size_t written = 0; written < count;) {
-      const ssize_t step = TEMP_FAILURE_RETRY(write(copy, &chunk[written], count - written));
-      if (step < 0) ThrowSystemError(path, "cannot be copied to a temporary file");
-      written += step;
-    }
+    copy->Append(std::as_bytes(std::span(chunk.data(), count)));
   }
-  return fmt::format("/proc/self/fd/{}", copy);
+  return copy;
+} catch (const std::system_error& error) {
+  throw InputError(path, error.what());
 }
 
 std::string StoredPath(const std::string& path) {
@@ -84,11 +75,11 @@ std::string StoredPath(const std::string& path) {
   if (!S_ISFIFO(status.st_mode)) throw InputError(path, "is a device or a socket, not a file");
 
   static std::mutex mutex;
-  static std::map<std::string, std::string> copies;
+  static std::map<std::string, std::unique_ptr<ScratchFile>> copies;
   const std::scoped_lock lock(mutex);
-  std::string& copy = copies[path];
-  if (copy.empty()) copy = CopyPipe(path);
-  return copy;
+  std::unique_ptr<ScratchFile>& copy = copies[path];
+  if (!copy) copy = CopyPipe(path);
+  return copy->path();
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "diagnosis/options.h"
 #include "model/block.h"
 #include "model/job_report.h"
 
@@ -25,6 +26,7 @@ struct Inputs {
 
 // Opens the files, and all files under the folders, in whatever format their content shows. Data
 // that is given twice counts once. What cannot be used becomes a problem, and the rest is read.
-Inputs OpenInputs(const std::vector<std::string>& paths);
+// `options` sets the thresholds of `Inputs::reports`; its scope is left to the caller.
+Inputs OpenInputs(const std::vector<std::string>& paths, const EngineOptions& options = {});
 
 }  // namespace laggard

@@ -1,0 +1,56 @@
+#include "base/scratch_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+namespace laggard {
+namespace {
+
+std::string ScratchFolder() {
+  const char* folder = std::getenv("TMPDIR");
+  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
+}
+
+[[noreturn]] void Fail(int error) {
+  throw std::system_error(error, std::generic_category(),
+                          "a temporary file in " + ScratchFolder() + " (set by TMPDIR) failed");
+}
+
+// Repeats pread or pwrite until all of `data` is done.
+template <typename Transfer, typename Byte>
+void TransferAll(Transfer transfer, int descriptor, std::span<Byte> data, uint64_t offset) {
+  while (!data.empty()) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(transfer(descriptor, data.data(), data.size(), offset));
+    if (count <= 0) Fail(count < 0 ? errno : EIO);
+    data = data.subspan(count);
+    offset += count;
+  }
+}
+
+}  // namespace
+
+ScratchFile::ScratchFile() {
+  std::string name = ScratchFolder() + "/laggard-XXXXXX";
+  descriptor_ = mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor_ < 0) Fail(errno);
+  unlink(name.c_str());
+}
+
+ScratchFile::~ScratchFile() { close(descriptor_); }
+
+uint64_t ScratchFile::Append(std::span<const std::byte> data) {
+  const uint64_t offset = size_.fetch_add(data.size());
+  TransferAll(pwrite, descriptor_, data, offset);
+  return offset;
+}
+
+void ScratchFile::ReadAt(uint64_t offset, std::span<std::byte> data) const {
+  TransferAll(pread, descriptor_, data, offset);
+}
+
+}  // namespace laggard

@@ -1,0 +1,134 @@
+#include "cli/inputs.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <iterator>
+#include <map>
+#include <optional>
+#include <set>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+#include "base/input_file.h"
+#include "import/each_file.h"
+#include "import/inspector.h"
+#include "import/unread_formats.h"
+
+namespace laggard {
+namespace {
+
+// Most files show their format at once. A log may begin with a launcher's chatter.
+constexpr size_t kShortHeadBytes = 8 << 10;
+constexpr size_t kLongHeadBytes = 1 << 20;
+
+enum class Format : uint8_t {
+  kRecording,
+  kInspector,
+  kTorchTrace,
+  kFlightRecorder,
+  kRas,
+  kWhatIf,
+  kWhatIfCompanion,
+};
+
+// Lists each file once, however many names and links lead to it.
+class FileFinder {
+ public:
+  explicit FileFinder(std::vector<InputError>& problems) : problems_(problems) {}
+
+  void AddGiven(const std::string& path) {
+    const size_t before = met_ + problems_.size();
+    Add(path, /*given=*/true);
+    if (met_ + problems_.size() == before)
+      problems_.emplace_back(path, "is a folder with no files");
+  }
+
+  const std::vector<std::string>& files() const { return files_; }
+
+ private:
+  void Add(const std::string& path, bool given) {
+    struct stat status{};
+    if (stat(path.c_str(), &status) != 0) {
+      problems_.emplace_back(path, "cannot be opened: " + std::generic_category().message(errno));
+    } else if (!seen_.emplace(status.st_dev, status.st_ino).second) {
+      met_ += given;
+    } else if (S_ISDIR(status.st_mode)) {
+      AddFolder(path);
+    } else if (S_ISREG(status.st_mode) || given) {
+      files_.push_back(path);
+      ++met_;
+    } else {
+      problems_.emplace_back(path, "is a pipe, a socket or a device, not a file");
+    }
+  }
+
+  void AddFolder(const std::string& folder) {
+    std::vector<std::string> paths;
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+         entry.increment(error)) {
+      paths.push_back(entry->path());
+    }
+    if (error) problems_.emplace_back(folder, "cannot be listed: " + error.message());
+    std::ranges::sort(paths);
+    for (const std::string& path : paths) Add(path, /*given=*/false);
+  }
+
+  std::vector<InputError>& problems_;
+  std::vector<std::string> files_;
+  std::set<std::pair<dev_t, ino_t>> seen_;
+  size_t met_ = 0;
+};
+
+std::optional<Format> FormatOf(std::string_view head) {
+  if (IsInspectorLog(head)) return Format::kInspector;
+  return std::nullopt;
+}
+
+Format Recognise(const std::string& path) {
+  InputFile file(path);
+  std::string head;
+  for (const size_t size : {kShortHeadBytes, kLongHeadBytes}) {
+    if (file.Append(head, size - head.size()) == 0 || IsArchive(head)) break;
+    if (const std::optional<Format> format = FormatOf(head)) return *format;
+  }
+  throw InputError(path, ExplainUnreadFormat(head));
+}
+
+template <typename Item>
+void MoveInto(std::vector<Item>& all, std::vector<Item> more) {
+  std::ranges::move(more, std::back_inserter(all));
+}
+
+}  // namespace
+
+Inputs OpenInputs(const std::vector<std::string>& paths,
+                  [[maybe_unused]] const EngineOptions& options) {
+  std::vector<InputError> problems;
+  FileFinder finder(problems);
+  for (const std::string& path : paths) finder.AddGiven(path);
+
+  std::map<Format, std::vector<std::string>> files;
+  const auto recognise = [](const std::string& path) {
+    return std::vector{std::pair(Recognise(path), path)};
+  };
+  for (auto& [format, path] :
+       ReadEachFile<std::pair<Format, std::string>>(finder.files(), problems, recognise)) {
+    files[format].push_back(std::move(path));
+  }
+
+  Inputs inputs;
+  MoveInto(inputs.sources, OpenInspectorLogs(files[Format::kInspector], problems));
+
+  for (const InputError& problem : problems) {
+    inputs.problems.push_back({problem.path(), problem.cause()});
+  }
+  std::ranges::stable_sort(inputs.problems, {}, &InputProblem::file);
+  return inputs;
+}
+
+}  // namespace laggard

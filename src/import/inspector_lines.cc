@@ -1,0 +1,304 @@
+#include "import/inspector_lines.h"
+
+#include <fmt/format.h>
+#include <simdjson.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <limits>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/time.h"
+#include "import/json_text.h"
+
+namespace laggard {
+namespace {
+
+namespace json = simdjson::ondemand;
+
+constexpr size_t kLongestRecordBytes = 256 << 10;
+// Leaves room to add and subtract times in nanoseconds.
+constexpr int64_t kLatestUs = std::numeric_limits<int64_t>::max() / 2 / kMicrosecondNs;
+constexpr int64_t kMostRanks = 1 << 24;
+constexpr int64_t kHighestNumber = int64_t{1} << 48;
+
+enum class Parsed : uint8_t { kRecord, kOtherInspectorLine, kInvalid };
+
+// Fills an InspectorLine from one JSON object.
+class LineParser {
+ public:
+  // `text` must be followed by simdjson's padding.
+  Parsed Parse(std::string_view text, InspectorLine& line) {
+    line = {};
+    line_ = &line;
+    valid_ = true;
+    has_id_ = has_number_ = has_duration_ = false;
+    bool has_operation = false;
+    json::document document;
+    if (parser_.iterate(text.data(), text.size(), text.size() + simdjson::SIMDJSON_PADDING)
+            .get(document) != simdjson::SUCCESS) {
+      return Parsed::kInvalid;
+    }
+    ForEachField(document, [&](std::string_view key, json::value value) {
+      if (key == "header") {
+        ReadHeader(value);
+      } else if (key == "metadata") {
+        ReadMetadata(value);
+      } else if (key == "coll_perf" || key == "p2p_perf") {
+        has_operation = true;
+        ReadOperation(key.substr(0, key.find('_')), value);
+      } else if (key == "dump_stats") {
+        ReadDrops(value);
+      }
+    });
+    if (!valid_ || !document.at_end() || !has_id_ || line.pid < 0 || line.rank < 0 ||
+        line.rank >= line.ranks) {
+      return Parsed::kInvalid;
+    }
+    if (!has_operation) {
+      return line.record.counts_drops ? Parsed::kRecord : Parsed::kOtherInspectorLine;
+    }
+    const InspectorRecord& record = line.record;
+    const bool lacks_peer =
+        IsPointToPoint(record.function) && (record.peer < 0 || record.peer >= line.ranks);
+    return has_number_ && has_duration_ && !lacks_peer ? Parsed::kRecord : Parsed::kInvalid;
+  }
+
+ private:
+  // Fields that are null count as absent.
+  template <typename Node, typename Visit>
+  void ForEachField(Node& node, const Visit& visit) {
+    json::object object;
+    if (!Check(node.get_object().get(object))) return;
+    for (auto member : object) {
+      json::field field;
+      if (!Check(std::move(member).get(field))) return;
+      const std::string_view key = field.escaped_key();
+      if (!field.value().raw_json_token().starts_with("null")) visit(key, field.value());
+      if (!valid_) return;
+    }
+  }
+
+  bool Check(simdjson::error_code error) {
+    if (error != simdjson::SUCCESS) valid_ = false;
+    return valid_;
+  }
+
+  int64_t Number(json::value value, int64_t most) {
+    int64_t number = 0;
+    if (value.get_int64().get(number) != simdjson::SUCCESS) {
+      number = ParseScaledNumber(value.raw_json_token()).value_or(-1);
+    }
+    if (number < 0 || number > most) valid_ = false;
+    return valid_ ? number : 0;
+  }
+
+  std::string_view Text(json::value value) {
+    std::string_view text;
+    Check(value.get_string().get(text));
+    return text;
+  }
+
+  void ReadHeader(json::value header) {
+    ForEachField(header, [&](std::string_view key, json::value value) {
+      if (key == "id") {
+        std::string_view id = Text(value);
+        if (id.starts_with("0x") || id.starts_with("0X")) id.remove_prefix(2);
+        const auto [end, error] = std::from_chars(id.begin(), id.end(), line_->communicator_id, 16);
+        has_id_ = error == std::errc() && end == id.end();
+      } else if (key == "comm_name") {
+        const std::string_view name = Text(value);
+        if (name != "unknown") line_->communicator_name = name;
+      } else if (key == "rank") {
+        line_->rank = Number(value, kMostRanks);
+      } else if (key == "n_ranks") {
+        line_->ranks = Number(value, kMostRanks);
+      } else if (key == "nnodes") {
+        line_->nodes = Number(value, kMostRanks);
+      }
+    });
+  }
+
+  void ReadMetadata(json::value metadata) {
+    ForEachField(metadata, [&](std::string_view key, json::value value) {
+      if (key == "dump_timestamp_us") {
+        line_->record.dump_us = Number(value, kLatestUs);
+      } else if (key == "hostname") {
+        line_->host = Text(value);
+      } else if (key == "pid") {
+        line_->pid = Number(value, kHighestNumber);
+      }
+    });
+  }
+
+  void ReadDrops(json::value statistics) {
+    line_->record.counts_drops = true;
+    ForEachField(statistics, [&](std::string_view key, json::value value) {
+      if (key == "coll_dropped_total" || key == "p2p_dropped_total") {
+        line_->record.number += Number(value, kHighestNumber);
+      }
+    });
+  }
+
+  // The keys of a collective and of a Send or Recv differ only in `prefix`.
+  void ReadOperation(std::string_view prefix, json::value operation) {
+    InspectorRecord& record = line_->record;
+    ForEachField(operation, [&](std::string_view key, json::value value) {
+      if (key == "event_trace_ts") return ReadStamps(value);
+      if (!key.starts_with(prefix)) return;
+      key.remove_prefix(prefix.size());
+      if (key.empty()) {
+        record.function = FunctionNamed(Text(value));
+      } else if (key == "_sn") {
+        record.number = Number(value, kHighestNumber);
+        has_number_ = true;
+      } else if (key == "_peer") {
+        record.peer = Number(value, kMostRanks);
+      } else if (key == "_msg_size_bytes") {
+        if (value.get_uint64().get(record.bytes) != simdjson::SUCCESS) {
+          record.bytes = ParseScaledNumber(value.raw_json_token()).value_or(0);
+        }
+      } else if (key == "_exec_time_us") {
+        record.duration_us = Number(value, kLatestUs);
+        has_duration_ = true;
+      } else if (key == "_timing_source") {
+        record.timed_on_gpu = Text(value) == "kernel_gpu";
+      }
+    });
+    if (prefix == "p2p" && !IsPointToPoint(record.function)) valid_ = false;
+  }
+
+  void ReadStamps(json::value stamps) {
+    ForEachField(stamps, [&](std::string_view key, json::value value) {
+      if (key == "coll_start_ts" || key == "p2p_start_ts") {
+        line_->record.enqueue_us = Number(value, kLatestUs);
+      } else if (json::array channels; key == "kernel_events" && Check(value.get(channels))) {
+        for (auto channel : channels) {
+          if (ReadChannel(channel); !valid_) return;
+        }
+      }
+    });
+  }
+
+  void ReadChannel(simdjson::simdjson_result<json::value>& channel) {
+    InspectorRecord& record = line_->record;
+    ForEachField(channel, [&](std::string_view key, json::value value) {
+      if (key == "kernel_start_ts") {
+        const int64_t start_us = Number(value, kLatestUs);
+        if (start_us > 0 && (record.first_start_us == 0 || start_us < record.first_start_us)) {
+          record.first_start_us = start_us;
+        }
+      } else if (key == "kernel_stop_ts") {
+        record.last_stop_us = std::max(record.last_stop_us, Number(value, kLatestUs));
+      }
+    });
+  }
+
+  static Function FunctionNamed(std::string_view name) {
+    if (name == "AlltoAll") return Function::kAllToAll;
+    for (int i = 1; i < kFunctionCount; ++i) {
+      if (Name(static_cast<Function>(i)) == name) return static_cast<Function>(i);
+    }
+    return Function::kUnknown;
+  }
+
+  json::parser parser_;
+  InspectorLine* line_ = nullptr;
+  bool valid_ = true;
+  bool has_id_ = false;
+  bool has_number_ = false;
+  bool has_duration_ = false;
+};
+
+}  // namespace
+
+bool InspectorScanner::Scan(size_t bytes, const std::function<void(const InspectorLine&)>& take) {
+  thread_local std::string buffer;
+  const size_t kept = unfinished_.size();
+  buffer.resize(std::max(buffer.size(), kept + bytes + simdjson::SIMDJSON_PADDING));
+  unfinished_.copy(buffer.data(), kept);
+  size_t count = 0;
+  try {
+    count = file_.Read(&buffer[kept], bytes);
+  } catch (const InputError& error) {
+    read_error_ = error.cause();
+  }
+  std::string_view text(buffer.data(), kept + count);
+  while (!text.empty()) {
+    const size_t used = ScanOne(text, count == 0, take);
+    if (used == 0) break;
+    text.remove_prefix(used);
+  }
+  unfinished_ = text;
+  return count > 0;
+}
+
+size_t InspectorScanner::ScanOne(std::string_view text, bool at_end,
+                                 const std::function<void(const InspectorLine&)>& take) {
+  thread_local LineParser parser;
+  InspectorLine parsed;
+  const auto try_record = [&](std::string_view object) {
+    const Parsed result = parser.Parse(object, parsed);
+    if (result == Parsed::kRecord) take(parsed);
+    return result != Parsed::kInvalid;
+  };
+
+  const bool has_enough = at_end || text.size() >= kLongestRecordBytes;
+  text = text.substr(0, kLongestRecordBytes);
+  const size_t line_end = text.find('\n');
+  const bool is_whole_line = line_end != std::string_view::npos;
+  if (!is_whole_line && !has_enough) return 0;
+  const std::string_view line = text.substr(0, line_end);
+  const size_t open = line.find('{');
+  if (open == std::string_view::npos) Skip(line);
+  if (open == std::string_view::npos || (is_whole_line && try_record(line.substr(open)))) {
+    line_ += is_whole_line;
+    return line.size() + is_whole_line;
+  }
+  if (open > 0) return open;  // a launcher's prefix
+
+  const JsonExtent extent = MeasureJsonValue(text);
+  if (extent.status == JsonExtent::Status::kUnfinished && !has_enough) return 0;
+  const std::string_view object = text.substr(0, extent.size);
+  if (extent.status == JsonExtent::Status::kWhole && try_record(object)) {
+    line_ += std::ranges::count(object, '\n');
+    return object.size();
+  }
+  // A record that was cut off may have a whole one after it on the same line.
+  const std::string_view damaged = line.substr(0, line.find("{\"header\"", 1));
+  if (at_end && damaged.size() == text.size() && extent.status != JsonExtent::Status::kWhole) {
+    cut_short_ = true;
+  } else {
+    Skip(damaged);
+  }
+  return damaged.size();
+}
+
+void InspectorScanner::Skip(std::string_view text) {
+  const auto is_content = [](unsigned char c) { return std::isalnum(c) != 0 || c == '\0'; };
+  if (last_skipped_line_ == line_ || std::ranges::none_of(text, is_content)) return;
+  if (skipped_lines_++ == 0) first_skipped_line_ = line_;
+  last_skipped_line_ = line_;
+}
+
+std::vector<std::string> InspectorScanner::Damage() const {
+  std::vector<std::string> damage;
+  if (skipped_lines_ == 1) {
+    damage.push_back(fmt::format("line {} is not a whole Inspector record and was skipped",
+                                 first_skipped_line_));
+  } else if (skipped_lines_ > 1) {
+    damage.push_back(
+        fmt::format("{} lines are not whole Inspector records and were skipped, first line {}",
+                    FormatCount(skipped_lines_), first_skipped_line_));
+  }
+  if (!read_error_.empty()) {
+    damage.push_back(fmt::format("{}, so nothing from line {} on was read", read_error_, line_));
+  } else if (cut_short_) {
+    damage.push_back(fmt::format("line {}, the last, is cut short and was skipped", line_));
+  }
+  return damage;
+}
+
+}  // namespace laggard

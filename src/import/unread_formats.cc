@@ -1,0 +1,78 @@
+#include "import/unread_formats.h"
+
+#include <algorithm>
+#include <array>
+
+#include "import/json_text.h"
+
+namespace laggard {
+namespace {
+
+constexpr size_t kAnywhere = std::string_view::npos;
+
+struct Signature {
+  size_t offset;
+  std::string_view mark;
+  std::string_view explanation;
+
+  bool IsIn(std::string_view head) const {
+    return offset == kAnywhere ? head.find(mark) != std::string_view::npos
+                               : head.substr(std::min(offset, head.size())).starts_with(mark);
+  }
+};
+
+constexpr std::string_view kPrometheus =
+    "is NCCL Inspector's Prometheus output, which has no single operations to compare; run without "
+    "NCCL_INSPECTOR_PROM_DUMP to get its JSON log";
+constexpr std::string_view kUtf16 =
+    "is UTF-16 text; convert it first with: iconv -f UTF-16 -t UTF-8";
+
+constexpr Signature kTar = {257, "ustar", "is a tar archive; unpack it first"};
+constexpr Signature kZip = {0, "PK\x03\x04", "is a zip archive; unpack it first"};
+constexpr std::array kSignatures = std::to_array<Signature>({
+    kTar,
+    kZip,
+    {0, "7z\xbc\xaf", "is a 7z archive; unpack it first"},
+    {0, "\x28\xb5\x2f\xfd", "is compressed with zstd; only gzip is read, so run unzstd first"},
+    {0, "\xfd\x37zXZ", "is compressed with xz; only gzip is read, so run unxz first"},
+    {4, "1AY&SY", "is compressed with bzip2; only gzip is read, so run bunzip2 first"},
+    {0, "\x1f\x8b", "is gzipped twice; run gunzip once first"},
+    {0, "\xff\xfe", kUtf16},
+    {0, "\xfe\xff", kUtf16},
+    {0, "version https://git-lfs", "is a Git LFS pointer, not the data; run git lfs pull"},
+    {0, "SQLite format 3",
+     "is an SQLite database, such as Nsight Systems exports, which is not read"},
+    {0, "NVIDIA Tegra Profiler Report", "is an Nsight Systems report, which is not read"},
+    {0, "\177ELF", "is a program, a library or a core dump, not a record of a job"},
+    {kAnywhere, "nccl_bus_bandwidth_gbs{", kPrometheus},
+    {kAnywhere, "nccl_p2p_bus_bandwidth_gbs{", kPrometheus},
+    {kAnywhere, "DCGM_FI_", "looks like DCGM metrics, which are not read"},
+    {kAnywhere, "out-of-place", "looks like the output of nccl-tests, which is not read"},
+    {kAnywhere, " NCCL INFO ", "looks like NCCL's debug log, which has no times of operations"},
+    {kAnywhere, "\"ctrl_deps\"",
+     "looks like a PyTorch execution trace, which has no times; give the profiler's trace"},
+});
+
+}  // namespace
+
+bool IsArchive(std::string_view head) { return kTar.IsIn(head) || kZip.IsIn(head); }
+
+std::string ExplainUnreadFormat(std::string_view head) {
+  if (head.starts_with("\xef\xbb\xbf")) head.remove_prefix(3);
+  const size_t first = head.find_first_not_of(kJsonSpace);
+  if (first == std::string_view::npos) return "is empty";
+  if (head.find_first_not_of('\0') == std::string_view::npos) return "holds only zero bytes";
+  for (const Signature& signature : kSignatures) {
+    if (signature.IsIn(head)) return std::string(signature.explanation);
+  }
+  const bool is_binary = head.find('\0') != std::string_view::npos;
+  const bool is_json = head[first] == '{' || head.substr(first).starts_with("[{");
+  return std::string("is ") +
+         (is_binary ? "binary data"
+          : is_json ? "JSON"
+                    : "text") +
+         " in no format that Laggard reads (its recordings, NCCL Inspector logs, PyTorch profiler "
+         "traces, Flight Recorder dumps, NCCL RAS status, what-if traces)";
+}
+
+}  // namespace laggard
