@@ -1,1 +1,1 @@
-add_library(laggard_sim INTERFACE)
+laggard_module(sim PUBLIC laggard_model laggard_recording PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
