@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "model/block.h"
@@ -25,5 +27,9 @@ SimulatedJob Simulate(const JobSpec& spec);
 // One source for each recorded rank, in order of rank. The job is played as they are read, and
 // blocks are held only for sources that lag behind the others.
 std::vector<std::unique_ptr<BlockSource>> SourcesOf(const JobSpec& spec);
+
+// Writes the job into `folder` as recordings, in bounded memory, and returns the number of
+// operations in them. Throws std::system_error if it cannot.
+uint64_t WriteRecordings(const JobSpec& spec, const std::string& folder);
 
 }  // namespace laggard::sim
