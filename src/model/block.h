@@ -29,7 +29,7 @@ struct UnseenCalls {
 
 // A process's state at one moment. Counters are totals since it began.
 struct SignOfLife {
-  int64_t host_ns = 0;
+  int64_t host_ns = 0;  // 0 for a dump that does not say when it was taken
   std::optional<int64_t> cpu_time_ns;
   std::optional<uint64_t> io_bytes;
   uint64_t operations_issued = 0;

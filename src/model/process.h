@@ -55,6 +55,8 @@ struct Communicator {
   Gpu gpu;
   // Collectives are numbered in one series, not per function (as PyTorch numbers them).
   bool sequence_spans_functions = false;
+  // In that series, all below this number had finished, though the input may not give them.
+  uint64_t finished_below = 0;
 
   bool operator==(const Communicator&) const = default;
 };
