@@ -1,1 +1,1 @@
-add_library(laggard_recording INTERFACE)
+laggard_module(recording PUBLIC laggard_model PRIVATE zstd::libzstd ZLIB::ZLIB)

@@ -18,18 +18,24 @@ class RecordingWriter {
 
   // Touches no file. The oldest segments are removed to keep all of them within `max_bytes`.
   RecordingWriter(std::string folder, Process process, uint64_t max_bytes = kNoLimit);
-  ~RecordingWriter();
+  ~RecordingWriter();  // calls MarkEnd
 
   // Appends a block of any size, making the folder if need be. After an error the block's
   // operations are lost, and the next call tries again: it marks the gap and restates the rest.
   std::error_code Write(const Block& block);
 
+  // Says that the recording is whole so far. More may still be written after it.
+  void MarkEnd();
+
+  // How many operations `Write` has lost.
+  uint64_t operations_lost() const;
+
   // The segment written last; empty before the first.
   const std::string& path() const;
 
  private:
-  class Segments;
-  std::unique_ptr<Segments> segments_;
+  class Encoder;
+  std::unique_ptr<Encoder> encoder_;
 };
 
 }  // namespace laggard

@@ -1,0 +1,169 @@
+#include "recording/messages.h"
+
+#include <concepts>
+#include <optional>
+#include <type_traits>
+
+#include "recording/fields.h"
+#include "recording/operation_columns.h"
+
+namespace laggard::recording {
+namespace {
+
+template <typename Message, typename Type>
+concept Is = std::same_as<std::remove_const_t<Message>, Type>;
+
+// The one list of stored fields, for writing and reading. Add tags; never change or reuse one.
+template <typename Message, typename Visitor>
+void VisitFields(Message& m, Visitor&& field) {
+  if constexpr (Is<Message, Identity>) {
+    field(1, m.recording_id);
+    field(2, m.segment);
+    field(3, m.process);
+  } else if constexpr (Is<Message, Process>) {
+    field(1, m.host);
+    field(2, m.pid);
+    field(3, m.global_rank);
+    field(4, m.world_size);
+    field(5, m.slurm);
+    field(6, m.job_id);
+    field(7, m.nccl_version);
+    field(8, m.settings);
+    field(9, m.kernel_events);
+    field(10, m.simulated);
+  } else if constexpr (Is<Message, SlurmIdentity>) {
+    field(1, m.cluster);
+    field(2, m.job);
+    field(3, m.step);
+    field(4, m.restart_count);
+  } else if constexpr (Is<Message, std::pair<std::string, std::string>>) {
+    field(1, m.first);
+    field(2, m.second);
+  } else if constexpr (Is<Message, CommunicatorList>) {
+    field(1, m.communicators);
+  } else if constexpr (Is<Message, Communicator>) {
+    field(1, m.index);
+    field(2, m.id);
+    field(3, m.name);
+    field(4, m.size);
+    field(5, m.rank);
+    field(6, m.node_count);
+    field(7, m.device);
+    field(8, m.gpu.index);
+    field(9, m.gpu.uuid);
+    field(10, m.gpu.pci_address);
+    field(11, m.sequence_spans_functions);
+  } else if constexpr (Is<Message, History>) {
+    field(1, m.serial);
+    field(2, m.operations);
+    field(3, m.rest.clocks);
+    field(4, m.rest.complete_up_to);
+    field(5, m.rest.ended);
+    field(6, m.rest.life);
+    field(7, m.rest.notes);
+  } else if constexpr (Is<Message, ClockPair>) {
+    field(1, m.device);
+    field(2, m.host_ns);
+    field(3, m.device_ns);
+  } else if constexpr (Is<Message, CommunicatorEnd>) {
+    field(1, m.communicator);
+    field(2, m.host_ns);
+  } else if constexpr (Is<Message, SignOfLife>) {
+    field(1, m.host_ns);
+    field(2, m.cpu_time_ns);
+    field(3, m.io_bytes);
+    field(4, m.operations_issued);
+    field(5, m.operations_lost);
+    field(6, m.unseen);
+    field(7, m.unfinished);
+    field(8, m.exited);
+  } else {
+    static_assert(Is<Message, UnseenCalls>);
+    field(1, m.function);
+    field(2, m.count);
+  }
+}
+
+template <typename Value>
+constexpr bool kIsOptional = false;
+template <typename Value>
+constexpr bool kIsOptional<std::optional<Value>> = true;
+
+// A list is its field repeated, except that operations are stored by column.
+template <typename Value>
+constexpr bool kIsList = false;
+template <typename Value>
+constexpr bool kIsList<std::vector<Value>> = !std::same_as<Value, Operation>;
+
+template <typename Value>
+std::string Content(const Value& value);
+
+template <typename Value>
+void Put(std::string& out, uint64_t tag, const Value& value) {
+  if constexpr (kIsOptional<Value>) {
+    if (value) Put(out, tag, *value);
+  } else if constexpr (kIsList<Value>) {
+    for (const auto& item : value) Put(out, tag, item);
+  } else {
+    PutField(out, tag, Content(value));
+  }
+}
+
+template <typename Value>
+std::string Content(const Value& value) {
+  std::string out;
+  if constexpr (std::same_as<Value, std::string>) {
+    out = value;
+  } else if constexpr (std::same_as<Value, std::vector<Operation>>) {
+    if (!value.empty()) out = EncodeOperations(value);
+  } else if constexpr (std::signed_integral<Value>) {
+    PutVarint(out, ZigZag(static_cast<uint64_t>(value)));
+  } else if constexpr (std::is_scalar_v<Value>) {
+    PutVarint(out, static_cast<uint64_t>(value));
+  } else {
+    VisitFields(value, [&](uint64_t tag, const auto& member) { Put(out, tag, member); });
+  }
+  return out;
+}
+
+template <typename Value>
+void Take(std::string_view content, Value& value) {
+  if constexpr (kIsOptional<Value>) {
+    Take(content, value.emplace(typename Value::value_type{}));
+  } else if constexpr (kIsList<Value>) {
+    Take(content, value.emplace_back());
+  } else if constexpr (std::same_as<Value, std::string>) {
+    value = content;
+  } else if constexpr (std::same_as<Value, std::vector<Operation>>) {
+    value.clear();
+    OperationDecoder decoder(content);
+    decoder.Decode(decoder.remaining(), value);
+  } else if constexpr (std::same_as<Value, Function>) {
+    const uint64_t number = Cursor(content).Varint();
+    value = number < kFunctionCount ? static_cast<Function>(number) : Function::kUnknown;
+  } else if constexpr (std::signed_integral<Value>) {
+    value = static_cast<Value>(UnZigZag(Cursor(content).Varint()));
+  } else if constexpr (std::is_scalar_v<Value>) {
+    value = static_cast<Value>(Cursor(content).Varint());
+  } else {
+    Cursor fields(content);
+    uint64_t found = 0;
+    for (std::string_view field; fields.NextField(found, field);) {
+      VisitFields(value, [&](uint64_t tag, auto& member) {
+        if (tag == found) Take(field, member);
+      });
+    }
+  }
+}
+
+}  // namespace
+
+std::string Encode(const Identity& identity) { return Content(identity); }
+std::string Encode(const CommunicatorList& list) { return Content(list); }
+std::string Encode(const History& history) { return Content(history); }
+
+void Decode(std::string_view content, Identity& identity) { Take(content, identity); }
+void Decode(std::string_view content, CommunicatorList& list) { Take(content, list); }
+void Decode(std::string_view content, History& history) { Take(content, history); }
+
+}  // namespace laggard::recording
