@@ -139,7 +139,8 @@ void DrawFault(Dice& dice, const JobFamily& family, JobSpec& spec) {
   if (fault.kind == FaultKind::kHangMismatch) spec.world_all_reduce = true;
   if (!family.midway) return;
   fault.from = dice.Roll().Between(0.3, 0.6);
-  if (spec.steps >= 60 && dice.Roll().Chance(0.4)) fault.until = fault.from + 0.25;
+  const bool passes = spec.steps >= 60 && dice.Roll().Chance(0.4);
+  if (passes && !IsHang(fault.kind)) fault.until = fault.from + 0.25;
 }
 
 void DrawCapture(Dice& dice, JobSpec& spec) {
