@@ -232,7 +232,10 @@ bool PrintTotals(const std::vector<Trial>& trials) {
   target(faulty.engine.precision() >= kLeastPrecisionAndRecall, "precision of 0.99");
   target(faulty.engine.recall() >= kLeastPrecisionAndRecall, "recall of 0.99");
   target(healthy.engine.wrong_findings == 0, "no finding in a healthy job");
-  target(error_at(0.5) <= kMostMedianSpeedupError, "speed-ups within 3% at the median");
+  if (stragglers.engine.jobs > 0) {
+    target(!errors.empty() && error_at(0.5) <= kMostMedianSpeedupError,
+           "speed-ups within 3% at the median");
+  }
   return all_met;
 }
 

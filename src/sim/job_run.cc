@@ -26,7 +26,7 @@ Members Pair(int a, int b) {
   return a == b ? Members{a} : Members{std::min(a, b), 2, std::abs(a - b)};
 }
 
-const JobSpec& Validated(const JobSpec& spec) {
+JobSpec Validated(const JobSpec& spec) {
   Validate(spec);
   return spec;
 }
