@@ -86,7 +86,7 @@ std::string ExplainEmptyScope(const std::vector<std::string>& paths, const Scope
 
 AnalyzedInputs AnalyzePaths(const std::vector<std::string>& paths, const EngineOptions& options,
                             TimelineSink* timeline) {
-  Inputs inputs = OpenInputs(paths);
+  Inputs inputs = OpenInputs(paths, options);
   PrintProblems(inputs.problems);
   if (inputs.sources.empty() && inputs.reports.empty()) {
     throw std::runtime_error("no usable input in " + FormatList(paths, 3));

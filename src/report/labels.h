@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "model/finding.h"
 
@@ -15,5 +16,8 @@ std::string RankLabel(const RankIdentity& rank);
 
 // "2026-03-01 14:02:10", in the local time zone.
 std::string LocalDateTime(int64_t unix_ns);
+
+// `text` with U+FFFD for each byte that is not UTF-8.
+std::string ValidUtf8(std::string_view text);
 
 }  // namespace laggard

@@ -3,15 +3,19 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "report/labels.h"
 
 namespace laggard {
 namespace {
 
 constexpr size_t kLabelWidth = 11;
 
+std::string Shown(std::string_view text) { return Printable(ValidUtf8(text)); }
+
 // Counts UTF-8 characters.
 size_t Width(std::string_view text) {
-  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xc0) != 0x80; });
+  return std::ranges::count_if(Shown(text),
+                               [](unsigned char byte) { return (byte & 0xc0) != 0x80; });
 }
 
 size_t WordLength(std::string_view text) {
@@ -26,7 +30,7 @@ size_t WordLength(std::string_view text) {
 }  // namespace
 
 size_t TextLayout::Wrap(std::string_view text, size_t column, size_t indent) {
-  const std::string safe = Printable(text);
+  const std::string safe = Shown(text);
   bool first = true;
   for (std::string_view rest = safe; !rest.empty();) {
     const std::string_view word = rest.substr(0, WordLength(rest));
@@ -51,17 +55,16 @@ void TextLayout::Paragraph(std::string_view text) {
 
 void TextLayout::Entry(std::string_view label, std::string_view text,
                        std::string_view margin_note) {
-  const size_t label_width =
-      std::max(kLabelWidth, Width(label) + 2 * (Width(label) >= kLabelWidth));
-  page_ += Printable(label) + std::string(label_width - Width(label), ' ');
-  size_t column = Wrap(text, label_width, kLabelWidth);
+  const size_t label_width = std::max(kLabelWidth, Width(label) + 2);
+  page_ += Shown(label) + std::string(label_width - Width(label), ' ');
+  size_t column = Wrap(text, label_width, label_width);
   if (!margin_note.empty()) {
     const size_t note_column = kWidth - std::min(kWidth, Width(margin_note));
     if (column + 2 > note_column) {
       page_ += '\n';
       column = 0;
     }
-    page_ += std::string(note_column - column, ' ') + Printable(margin_note);
+    page_ += std::string(note_column - column, ' ') + Shown(margin_note);
   }
   page_.erase(page_.find_last_not_of(' ') + 1);
   page_ += '\n';
@@ -77,7 +80,7 @@ void TextLayout::Table(const std::vector<std::vector<std::string>>& rows, size_t
     for (size_t i = 0; i < row.size(); ++i) {
       const std::string padding(widths[i] - Width(row[i]), ' ');
       page_ += i > 0 ? "  " : "";
-      page_ += i < text_columns ? Printable(row[i]) + padding : padding + Printable(row[i]);
+      page_ += i < text_columns ? Shown(row[i]) + padding : padding + Shown(row[i]);
     }
     page_ += '\n';
   }
