@@ -14,9 +14,13 @@
 
 #include "base/error.h"
 #include "base/input_file.h"
+#include "diagnosis/what_if.h"
 #include "import/each_file.h"
 #include "import/inspector.h"
+#include "import/torch_trace.h"
 #include "import/unread_formats.h"
+#include "import/what_if.h"
+#include "recording/reader.h"
 
 namespace laggard {
 namespace {
@@ -85,7 +89,11 @@ class FileFinder {
 };
 
 std::optional<Format> FormatOf(std::string_view head) {
+  if (IsRecording(head)) return Format::kRecording;
   if (IsInspectorLog(head)) return Format::kInspector;
+  if (IsTorchTrace(head)) return Format::kTorchTrace;
+  if (IsWhatIfTrace(head)) return Format::kWhatIf;
+  if (IsWhatIfCompanion(head)) return Format::kWhatIfCompanion;
   return std::nullopt;
 }
 
@@ -104,10 +112,28 @@ void MoveInto(std::vector<Item>& all, std::vector<Item> more) {
   std::ranges::move(more, std::back_inserter(all));
 }
 
+// One trace at a time: each is held whole.
+std::vector<JobReport> DiagnoseWhatIfTraces(const std::vector<std::string>& paths,
+                                            const EngineOptions& options,
+                                            std::vector<InputError>& problems) {
+  std::vector<WorkTrace> traces;
+  std::vector<JobReport> reports;
+  for (const std::string& path : paths) {
+    try {
+      WorkTrace trace = ReadWhatIfTrace(path);
+      if (std::ranges::find(traces, trace) != traces.end()) continue;
+      reports.push_back(DiagnoseWorkTrace(trace, options));
+      traces.push_back(std::move(trace));
+    } catch (const InputError& error) {
+      problems.push_back(error);
+    }
+  }
+  return reports;
+}
+
 }  // namespace
 
-Inputs OpenInputs(const std::vector<std::string>& paths,
-                  [[maybe_unused]] const EngineOptions& options) {
+Inputs OpenInputs(const std::vector<std::string>& paths, const EngineOptions& options) {
   std::vector<InputError> problems;
   FileFinder finder(problems);
   for (const std::string& path : paths) finder.AddGiven(path);
@@ -122,7 +148,17 @@ Inputs OpenInputs(const std::vector<std::string>& paths,
   }
 
   Inputs inputs;
+  OpenedRecordings recordings = OpenRecordings(files[Format::kRecording]);
+  inputs.sources = std::move(recordings.sources);
+  for (const auto& [path, cause] : recordings.problems) problems.emplace_back(path, cause);
   MoveInto(inputs.sources, OpenInspectorLogs(files[Format::kInspector], problems));
+  MoveInto(inputs.sources, OpenTorchTraces(files[Format::kTorchTrace], problems));
+  MoveInto(inputs.reports, DiagnoseWhatIfTraces(files[Format::kWhatIf], options, problems));
+  if (files[Format::kWhatIf].empty()) {
+    for (const std::string& path : files[Format::kWhatIfCompanion]) {
+      problems.emplace_back(path, "belongs beside a what-if trace; give the trace itself");
+    }
+  }
 
   for (const InputError& problem : problems) {
     inputs.problems.push_back({problem.path(), problem.cause()});

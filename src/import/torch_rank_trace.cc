@@ -1,0 +1,330 @@
+#include "import/torch_rank_trace.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <tuple>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "base/time.h"
+#include "import/json_stream.h"
+#include "import/json_text.h"
+#include "import/torch_events.h"
+
+namespace laggard {
+namespace {
+
+using Kind = TorchEvent::Kind;
+
+// A stamp beyond this (the year 2001) is Unix time already, whatever the base time says.
+constexpr int64_t kAbsoluteTimeNs = 1'000'000'000 * kSecondNs;
+
+std::string Letters(std::string_view name) {
+  std::string letters;
+  for (const unsigned char c : name) {
+    if (std::isalnum(c) != 0) letters += static_cast<char>(std::tolower(c));
+  }
+  return letters;
+}
+
+// From any of the spellings of PyTorch's calls and of NCCL's kernels.
+Function FunctionIn(std::string_view name) {
+  static constexpr auto kWords = std::to_array<std::pair<std::string_view, Function>>({
+      {"barrier", Function::kBarrier},
+      {"allreduce", Function::kAllReduce},
+      {"allgather", Function::kAllGather},
+      {"reducescatter", Function::kReduceScatter},
+      {"alltoall", Function::kAllToAll},
+      {"broadcast", Function::kBroadcast},
+      {"sendrecv", Function::kSendRecv},
+      {"send", Function::kSend},
+      {"recv", Function::kRecv},
+      {"reduce", Function::kReduce},
+      {"gather", Function::kGather},
+      {"scatter", Function::kScatter},
+  });
+  const std::string letters = Letters(name.substr(0, name.find('(')));
+  for (const auto& [word, function] : kWords) {
+    if (letters.find(word) != std::string::npos) return function;
+  }
+  return Function::kUnknown;
+}
+
+struct ElementType {
+  std::string_view name;  // PyTorch's, in lower case
+  std::string_view cpp_name;
+  DataType type;
+  int64_t bytes;
+};
+
+ElementType ElementTypeNamed(std::string_view name) {
+  static constexpr auto kTypes = std::to_array<ElementType>({
+      {"float", "float", DataType::kFloat32, 4},
+      {"half", "c10half", DataType::kFloat16, 2},
+      {"bfloat16", "c10bfloat16", DataType::kBfloat16, 2},
+      {"double", "double", DataType::kFloat64, 8},
+      {"byte", "unsignedchar", DataType::kUint8, 1},
+      {"bool", "bool", DataType::kUint8, 1},
+      {"char", "signedchar", DataType::kInt8, 1},
+      {"int", "int", DataType::kInt32, 4},
+      {"long", "longint", DataType::kInt64, 8},
+      {"float8e4m3fn", "c10float8e4m3fn", DataType::kFloat8E4M3, 1},
+      {"float8e5m2", "c10float8e5m2", DataType::kFloat8E5M2, 1},
+  });
+  const std::string letters = Letters(name);
+  for (const ElementType& type : kTypes) {
+    if (letters == type.name || letters == type.cpp_name) return type;
+  }
+  return {.type = DataType::kUnknown, .bytes = 0};
+}
+
+// Adds what one event says about an operation, where no better one has said it.
+void Describe(const CollectiveArguments& arguments, std::string_view name,
+              TracedOperation& traced) {
+  Operation& operation = traced.operation;
+  if (operation.function == Function::kUnknown) operation.function = FunctionIn(name);
+  if (operation.peer < 0) operation.peer = arguments.peer;
+  if (traced.group.empty()) traced.group = arguments.group_name;
+  if (traced.group_size == 0) traced.group_size = arguments.group.size;
+  if (!traced.group_sequence) traced.group_sequence = arguments.sequence;
+  if (operation.bytes != 0) return;
+  const ElementType type = ElementTypeNamed(arguments.element_type);
+  uint64_t elements = std::max(arguments.elements_in, arguments.elements_out);
+  if (arguments.elements_out == 0 &&
+      (operation.function == Function::kAllGather || operation.function == Function::kGather)) {
+    elements *= traced.group_size;  // only the input's shape is known
+  }
+  operation.data_type = type.type;
+  operation.bytes = elements * type.bytes;
+}
+
+// The events of one rank, in any order.
+class RankEvents {
+ public:
+  void Add(TorchEvent event) {
+    begin_ns_ = std::min(begin_ns_.value_or(event.start_ns), event.start_ns);
+    end_ns_ = std::max(end_ns_, event.end_ns);
+    if (event.kind == Kind::kProfilerSpan) return;
+    if (event.kind != Kind::kKernel && !pid_) pid_ = event.pid;
+    if (!event.collective.group_name.empty()) {
+      ProcessGroup& group = groups_[event.collective.group_name];
+      if (group.ranks.empty()) group = event.collective.group;
+    }
+    event.collective.group.ranks = std::vector<int32_t>();
+    if (event.kind == Kind::kKernel || event.kind == Kind::kGlooWork) {
+      work_.push_back(std::move(event));
+    } else if (event.kind == Kind::kCallRecord || event.kind == Kind::kCallLabel) {
+      (event.kind == Kind::kCallRecord ? records_ : labels_).push_back(std::move(event));
+    } else if (event.correlation) {
+      launches_.push_back(
+          {*event.correlation, event.thread, event.start_ns, event.kind == Kind::kGraphLaunch});
+    }
+  }
+
+  bool has_work() const { return !work_.empty(); }
+
+  void MoveInto(RankTrace& trace, int64_t base_ns) {
+    std::ranges::sort(launches_, {}, &Launch::correlation);
+    std::ranges::sort(records_, {}, ThreadAndStart);
+    std::ranges::sort(labels_, {}, ThreadAndStart);
+    std::ranges::stable_sort(work_, {}, &TorchEvent::start_ns);
+    if (end_ns_ > kAbsoluteTimeNs) base_ns = 0;
+    if (begin_ns_)
+      std::tie(trace.begin_ns, trace.end_ns) = std::pair(base_ns + *begin_ns_, base_ns + end_ns_);
+    trace.process.pid = pid_;
+    for (auto& [name, group] : groups_) {
+      if (trace.groups[name].ranks.empty()) trace.groups[name] = std::move(group);
+    }
+    trace.operations.reserve(work_.size());
+    for (const TorchEvent& event : work_)
+      trace.operations.push_back(ToOperation(event, trace, base_ns));
+  }
+
+ private:
+  struct Launch {
+    int64_t correlation;
+    uint64_t thread;
+    int64_t start_ns;
+    bool of_graph;
+  };
+
+  static std::pair<uint64_t, int64_t> ThreadAndStart(const TorchEvent& event) {
+    return {event.thread, event.start_ns};
+  }
+
+  static const TorchEvent* Around(const std::vector<TorchEvent>& calls, const Launch& launch) {
+    const auto after = std::ranges::upper_bound(calls, std::pair(launch.thread, launch.start_ns),
+                                                {}, ThreadAndStart);
+    if (after == calls.begin()) return nullptr;
+    const TorchEvent& call = *(after - 1);
+    return call.thread == launch.thread && call.end_ns >= launch.start_ns ? &call : nullptr;
+  }
+
+  TracedOperation ToOperation(const TorchEvent& event, const RankTrace& trace,
+                              int64_t base_ns) const {
+    TracedOperation traced{.kernel_name_hash = HashText(event.name)};
+    Operation& operation = traced.operation;
+    operation.start_ns = base_ns + event.start_ns;
+    operation.end_ns = base_ns + event.end_ns;
+    operation.timing = Timing::kTrusted;
+    if (event.kind == Kind::kGlooWork) {
+      if (trace.groups.size() == 1) traced.group_size = trace.groups.begin()->second.size;
+      Describe(event.collective, event.name, traced);
+      operation.enqueue_ns = operation.start_ns;
+      traced.stream = IsPointToPoint(operation.function) ? TracedOperation::kGlooMessages
+                                                         : TracedOperation::kGlooCollectives;
+      return traced;
+    }
+    traced.gpu = event.gpu;
+    traced.stream = event.stream.value_or(event.thread >> 1);
+    Describe(event.collective, event.collective.name, traced);
+    const auto launch =
+        std::ranges::lower_bound(launches_, event.correlation, {}, &Launch::correlation);
+    if (launch != launches_.end() && launch->correlation == event.correlation) {
+      operation.enqueue_ns = base_ns + launch->start_ns;
+      operation.in_graph = launch->of_graph;
+      if (const TorchEvent* record = Around(records_, *launch)) {
+        Describe(record->collective, record->collective.name, traced);
+      }
+      if (const TorchEvent* label = Around(labels_, *launch)) {
+        Describe(label->collective, label->name, traced);
+      }
+    }
+    // Last, because some builds of NCCL run every collective in the kernel named SendRecv.
+    if (operation.function == Function::kUnknown) operation.function = FunctionIn(event.name);
+    // PyTorch calls a batch of Sends and Recvs "coalesced", and RCCL's kernel does not say more.
+    if (operation.function == Function::kUnknown && event.collective.name == "coalesced") {
+      operation.function = Function::kSendRecv;
+    }
+    return traced;
+  }
+
+  std::optional<int64_t> begin_ns_;
+  int64_t end_ns_ = 0;
+  std::optional<int64_t> pid_;
+  std::map<std::string, ProcessGroup> groups_;
+  std::vector<TorchEvent> work_;
+  std::vector<TorchEvent> records_;
+  std::vector<TorchEvent> labels_;
+  std::vector<Launch> launches_;
+};
+
+class TraceReader {
+ public:
+  explicit TraceReader(const std::string& path) : stream_(InputFile(path)) {
+    common_.path = path;
+    common_.process.input_kind = "PyTorch profiler trace";
+  }
+
+  std::vector<RankTrace> Read() {
+    for (const char c : {'\xef', '\xbb', '\xbf'}) stream_.Take(c);
+    // Chrome's format allows a bare list of events.
+    const bool is_whole = stream_.Take('{') ? ReadMembers() : stream_.Take('[') && ReadEvents();
+    const bool has_more = stream_.Peek() != '\0';
+    std::string damage = stream_.read_error();
+    if (damage.empty() && !is_whole) damage = "the trace is cut short or damaged";
+    if (!damage.empty()) {
+      if (common_.events_in_file == 0)
+        throw InputError(common_.path, damage + ", with no whole event");
+      Note(fmt::format("{}; the {} before that were read", damage,
+                       Plural(common_.events_in_file, "event")));
+    } else if (common_.events_in_file == 0) {
+      throw InputError(common_.path, "looks like a PyTorch profiler trace, but has no events");
+    } else if (has_more) {
+      Note(fmt::format("what follows the trace, from byte {}, was not read", stream_.position()));
+    }
+    if (damaged_events_ > 0) {
+      Note(fmt::format("skipped {}, the first near byte {}",
+                       Plural(damaged_events_, "damaged event"), first_damage_));
+    }
+    return SplitByRank();
+  }
+
+ private:
+  void Note(const std::string& text) { common_.notes.push_back(common_.path + ": " + text); }
+
+  bool ReadMembers() {
+    while (!stream_.Take('}')) {
+      const std::string key(stream_.TakeValue().value_or(""));
+      if (!key.starts_with('"')) return false;
+      if (key == "\"traceEvents\"" && stream_.Take('[')) {
+        if (!ReadEvents()) return false;
+        continue;
+      }
+      const std::optional<std::string_view> value = stream_.TakeValue();
+      if (!value) return false;
+      if (key == "\"distributedInfo\"") {
+        ParseDistributedInfo(*value, common_);
+      } else if (key == "\"baseTimeNanoseconds\"") {
+        base_ns_ =
+            std::clamp<int64_t>(ParseScaledNumber(*value).value_or(0), 0, 3 * kAbsoluteTimeNs);
+      } else if (key == "\"host_name\"" && value->starts_with('"')) {
+        common_.process.host = value->substr(1, value->size() - 2);
+      }
+    }
+    return true;
+  }
+
+  bool ReadEvents() {
+    while (!stream_.Take(']')) {
+      const uint64_t position = stream_.position();
+      const std::optional<std::string_view> text = stream_.TakeValue();
+      std::optional<TorchEvent> event = TorchEvent{.kind = Kind::kDamaged};
+      if (text && text->starts_with('{')) {
+        ++common_.events_in_file;
+        event = ParseTorchEvent(*text);
+      } else if (!stream_.SkipToObjectWith("ph")) {
+        return false;
+      }
+      if (!event) continue;
+      if (event->kind != Kind::kDamaged) {
+        RankEvents& rank = ranks_[event->merged_rank];
+        rank.Add(std::move(*event));
+      } else if (damaged_events_++ == 0) {
+        first_damage_ = position;
+      }
+    }
+    return true;
+  }
+
+  std::vector<RankTrace> SplitByRank() {
+    if (ranks_.size() > 1 && !ranks_[std::nullopt].has_work()) ranks_.erase(std::nullopt);
+    if (ranks_.empty()) ranks_[std::nullopt];
+    std::vector<RankTrace> traces;
+    int32_t ranks_implied = 0;
+    for (auto& [merged_rank, events] : ranks_) {
+      RankTrace& trace = traces.emplace_back(common_);
+      if (merged_rank) trace.process.global_rank = merged_rank;
+      if (ranks_.size() > 1) trace.process.host.clear();  // it is that of one rank at most
+      events.MoveInto(trace, base_ns_);
+      if (trace.operations.empty())
+        trace.notes.push_back(trace.path + ": the trace has no collectives");
+      for (const auto& [name, group] : trace.groups) {
+        if (group.description == "default_pg") ranks_implied = group.size;
+      }
+    }
+    for (RankTrace& trace : traces) {
+      Process& process = trace.process;
+      if (process.world_size <= 0 && ranks_implied > 0) process.world_size = ranks_implied;
+      if (process.world_size <= process.global_rank.value_or(0)) process.world_size.reset();
+    }
+    return traces;
+  }
+
+  JsonStream stream_;
+  RankTrace common_;
+  int64_t base_ns_ = 0;
+  std::map<std::optional<int32_t>, RankEvents> ranks_;
+  uint64_t damaged_events_ = 0;
+  uint64_t first_damage_ = 0;
+};
+
+}  // namespace
+
+std::vector<RankTrace> ReadRankTraces(const std::string& path) { return TraceReader(path).Read(); }
+
+}  // namespace laggard
