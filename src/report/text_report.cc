@@ -121,7 +121,7 @@ std::string When(const Finding& finding, const JobReport& job) {
     return fmt::format("from {} for {}", moment(*finding.start_ns),
                        FormatDuration(SecondsBetween(finding.start_ns, finding.end_ns)));
   }
-  const std::string since = "since " + moment(*finding.start_ns);
+  std::string since = "since " + moment(*finding.start_ns);
   if (job_s == 0) return since;
   return since + (offset_s <= margin_s ? " (the start)" : " (" + FormatDuration(offset_s) + " in)");
 }
