@@ -1,0 +1,53 @@
+#include "plugin/background.h"
+
+#include <pthread.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <exception>
+#include <thread>
+
+namespace laggard::plugin {
+namespace {
+
+// A new thread inherits the mask, so there is no moment at which it could take a signal.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+
+ private:
+  sigset_t before_ = {};
+};
+
+iovec Piece(std::string_view text) { return {const_cast<char*>(text.data()), text.size()}; }
+
+}  // namespace
+
+void StartBackgroundThread(const char* name, std::function<void()> body) {
+  const SignalsBlocked blocked;
+  std::thread([name, body = std::move(body)] {
+    pthread_setname_np(pthread_self(), name);
+    try {
+      body();
+    } catch (const std::exception& error) {
+      PrintWarning("recording has stopped, and the job runs on; the cause follows");
+      PrintWarning(error.what());
+    }
+  }).detach();
+}
+
+void PrintWarning(std::string_view text) noexcept {
+  const std::array pieces = {Piece("laggard: "), Piece(text), Piece("\n")};
+  [[maybe_unused]] const ssize_t written = writev(STDERR_FILENO, pieces.data(), pieces.size());
+}
+
+}  // namespace laggard::plugin

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "config/options.h"
+#include "model/process.h"
+
+namespace laggard::plugin {
+
+// Who this process is, from its environment. A launcher's rank is used only if its world can hold
+// a communicator of `rank_count`.
+Process DescribeProcess(const Options& options, int rank_count);
+
+// The bytes that the process has read and written, without those of the calling thread.
+std::optional<uint64_t> OtherThreadsIoBytes();
+
+}  // namespace laggard::plugin

@@ -1,0 +1,215 @@
+// The functions that NCCL calls. None fails, throws or changes errno.
+
+#include <pthread.h>
+#include <sys/statvfs.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+#include <exception>
+#include <mutex>
+
+#include "config/options.h"
+#include "plugin/abi/profiler.h"
+#include "plugin/background.h"
+#include "plugin/identity.h"
+#include "plugin/nccl/recorder.h"
+
+namespace laggard::plugin {
+namespace {
+
+struct Membership {
+  int abi = 0;
+  uint64_t id = 0;
+  const char* name = nullptr;
+  int node_count = 0;
+  int rank_count = 0;
+  int rank = 0;
+  abi::Logger log = nullptr;
+};
+
+// Decided by the first `init`, for the life of the process.
+struct Startup {
+  std::mutex mutex;
+  bool done = false;
+  std::atomic<Recorder*> recorder = nullptr;  // null when off
+};
+constinit Startup startup;
+
+Recorder* CurrentRecorder() { return startup.recorder.load(std::memory_order_acquire); }
+
+// The child has none of our threads, and must not write into its parent's recording.
+void ForgetInChild() { new (&startup) Startup; }
+
+// Up to 2.30, kernel events make each rank map a pool in /dev/shm, and NCCL crashes if it cannot.
+bool SharedMemoryIsShort(const Membership& membership) {
+  constexpr uint64_t kPoolBytes = 36 << 20;
+  struct statvfs space = {};
+  if (membership.abi > 6 || statvfs("/dev/shm", &space) != 0 || space.f_blocks == 0) return false;
+  const uint64_t local_ranks = membership.rank_count / std::max(membership.node_count, 1);
+  return space.f_bavail * space.f_frsize < std::max<uint64_t>(local_ranks, 1) * kPoolBytes;
+}
+
+Recorder* StartRecorder(const Membership& membership) {
+  const Options options = ReadOptions();
+  if (!options.enable) {
+    for (const std::string& warning : options.warnings) PrintWarning(warning);
+    return nullptr;
+  }
+  Process process = DescribeProcess(options, membership.rank_count);
+  process.nccl_version = FindNcclVersion(reinterpret_cast<const void*>(membership.log));
+  // Only a real NCCL maps the pool.
+  const bool short_of_memory = options.kernel_events &&
+                               (!process.nccl_version.empty() || FindCurrentGpu()) &&
+                               SharedMemoryIsShort(membership);
+  process.kernel_events = options.kernel_events && !short_of_memory;
+  const NcclMode mode{membership.abi, process.kernel_events};
+  auto* recorder = new Recorder(mode, options, std::move(process));
+  for (const std::string& warning : options.warnings) recorder->Warn(warning);
+  if (short_of_memory) {
+    recorder->Warn(
+        "GPU times are not recorded, because NCCL would need 36 MiB of /dev/shm for each rank and "
+        "communicator; make /dev/shm larger (docker run --shm-size=1g)");
+  }
+  return recorder;
+}
+
+Recorder* StartOnce(const Membership& membership) {
+  const std::scoped_lock lock(startup.mutex);
+  if (!std::exchange(startup.done, true)) startup.recorder = StartRecorder(membership);
+  return startup.recorder;
+}
+
+template <typename Body>
+void Shielded(Body&& body) noexcept {
+  const int saved_errno = errno;
+  try {
+    body();
+  } catch (const std::exception& error) {
+    PrintWarning(error.what());
+  }
+  errno = saved_errno;
+}
+
+abi::Result Init(void** context, int* mask, const Membership& membership) {
+  // NCCL misbehaves after an error or a null context.
+  *context = MakeHandle(Tag::kIgnored, 0);
+  Shielded([&] { StartOnce(membership); });
+  Recorder* recorder = CurrentRecorder();
+  int events = 0;
+  if (recorder != nullptr) {
+    events = abi::kGroup | abi::kColl | abi::kP2p;
+    if (membership.abi >= 5) events |= abi::kCollApi | abi::kP2pApi;
+    if (recorder->kernel_events()) events |= abi::kKernelCh;
+  }
+  std::atomic_ref(*mask).store(events, std::memory_order_relaxed);
+  if (recorder == nullptr || membership.rank < 0 || membership.rank >= membership.rank_count) {
+    return abi::kSuccess;
+  }
+  Shielded([&] {
+    constexpr size_t kLongestName = 256;
+    const char* name = membership.name != nullptr ? membership.name : "";
+    Communicator communicator{.id = membership.id,
+                              .name = {name, strnlen(name, kLongestName)},
+                              .size = membership.rank_count,
+                              .rank = membership.rank,
+                              .node_count = membership.node_count};
+    if (void* opened = recorder->Open(std::move(communicator), FindCurrentGpu())) *context = opened;
+  });
+  return abi::kSuccess;
+}
+
+abi::Result InitV4(void** context, int* mask, const char* name, uint64_t id, int node_count,
+                   int rank_count, int rank, abi::Logger log) {
+  return Init(context, mask, {4, id, name, node_count, rank_count, rank, log});
+}
+
+template <int kAbi>
+abi::Result InitFromV5(void** context, uint64_t id, int* mask, const char* name, int node_count,
+                       int rank_count, int rank, abi::Logger log) {
+  return Init(context, mask, {kAbi, id, name, node_count, rank_count, rank, log});
+}
+
+// NCCL 2.27 sends no operations under a null Group.
+void* StartPlan(Intake& intake, void* context) {
+  intake.StartPlan(context);
+  return MakeHandle(Tag::kIgnored, 0);
+}
+
+void* Start(Intake& intake, void* context, void** handle, const abi::DescriptorV4& event) {
+  if (event.type == abi::kKernelCh) return intake.StartChannel(event.parent, event.kernel);
+  if (event.type == abi::kGroup) return StartPlan(intake, context);
+  if (event.type != abi::kColl && event.type != abi::kP2p) return nullptr;
+  // Version 4 does not say what is in a graph. But NCCL zeroes a new task, and a graph's task
+  // still holds the handle from its last replay.
+  void* call = TagOf(*handle) == Tag::kOperation ? MakeHandle(Tag::kCapturedCall, 0) : nullptr;
+  return event.type == abi::kColl ? intake.StartCollective(context, call, event.coll)
+                                  : intake.StartPointToPoint(context, call, event.p2p);
+}
+
+void* Start(Intake& intake, void* context, void** /*handle*/, const abi::DescriptorV5& event) {
+  if (event.type == abi::kKernelCh) [[likely]] {
+    return intake.StartChannel(event.parent, event.kernel);
+  }
+  switch (event.type) {
+    case abi::kGroup:
+      return StartPlan(intake, context);
+    case abi::kCollApi:
+      return intake.StartCall(context, event.coll_api.function, event.coll_api.graph_captured);
+    case abi::kP2pApi:
+      return intake.StartCall(context, event.p2p_api.function, event.p2p_api.graph_captured);
+    case abi::kColl:
+      return intake.StartCollective(context, event.parent, event.coll.event);
+    case abi::kP2p:
+      return intake.StartPointToPoint(context, event.parent, event.p2p.event);
+    default:
+      return nullptr;
+  }
+}
+
+template <typename Descriptor>
+abi::Result StartEvent(void* context, void** handle, Descriptor* event) {
+  Recorder* recorder = CurrentRecorder();
+  *handle = recorder != nullptr ? Start(recorder->intake(), context, handle, *event) : nullptr;
+  return abi::kSuccess;
+}
+
+// An operation's stop means only "enqueued", and a channel's end comes as a state.
+abi::Result StopEvent(void* /*handle*/) { return abi::kSuccess; }
+
+abi::Result RecordEventState(void* handle, int state, abi::StateArgs* args) {
+  Recorder* recorder = CurrentRecorder();
+  if (state == abi::kKernelChStop && args != nullptr && recorder != nullptr) {
+    recorder->intake().EndChannel(handle, args->timer_ns);
+  }
+  return abi::kSuccess;
+}
+
+abi::Result Finalize(void* context) {
+  if (Recorder* recorder = CurrentRecorder()) Shielded([&] { recorder->Close(context); });
+  return abi::kSuccess;
+}
+
+[[gnu::constructor]] void OnLoad() { pthread_atfork(nullptr, nullptr, ForgetInChild); }
+
+// Runs after the job's exit handlers, which may still use NCCL.
+[[gnu::destructor]] void OnExit() {
+  if (Recorder* recorder = CurrentRecorder()) Shielded([&] { recorder->CloseAll(); });
+}
+
+template <int kAbi>
+constexpr abi::ProfilerV5 kProfilerFromV5 = {"Laggard", InitFromV5<kAbi>, StartEvent,
+                                             StopEvent, RecordEventState, Finalize};
+
+}  // namespace
+
+extern "C" {
+[[gnu::visibility("default")]] constinit abi::ProfilerV4 ncclProfiler_v4 = {
+    "Laggard", InitV4, StartEvent, StopEvent, RecordEventState, Finalize};
+[[gnu::visibility("default")]] constinit abi::ProfilerV5 ncclProfiler_v5 = kProfilerFromV5<5>;
+[[gnu::visibility("default")]] constinit abi::ProfilerV5 ncclProfiler_v6 = kProfilerFromV5<6>;
+[[gnu::visibility("default")]] constinit abi::ProfilerV5 ncclProfiler_v7 = kProfilerFromV5<7>;
+}
+
+}  // namespace laggard::plugin

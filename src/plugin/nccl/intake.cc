@@ -1,0 +1,142 @@
+#include "plugin/nccl/intake.h"
+
+#include <algorithm>
+
+#include "plugin/nccl/names.h"
+
+namespace laggard::plugin {
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+// The other half of the ring is kept for the stamps of operations that are already in flight.
+constexpr uint64_t kMostWordsForNewWork = EventRing::kWords / 2;
+// Scattered losses would spoil every step; one long gap spoils few.
+constexpr uint64_t kShortestGap = 1024;
+
+uint32_t CommunicatorOf(void* context) { return static_cast<uint32_t>(IdOf(context) >> 16); }
+
+}  // namespace
+
+void* Intake::Open(uint32_t communicator, int rank_count, int rank) {
+  const auto slot =
+      std::ranges::find_if(slots_, [](const Slot& s) { return s.context.load() == nullptr; });
+  if (slot == slots_.end()) return nullptr;
+  const size_t count_total = 2 * static_cast<size_t>(rank_count);
+  if (PeerCounts* old = slot->peer_counts; old != nullptr && old->size() >= count_total) {
+    for (std::atomic<uint64_t>& count : *old) count.store(0, kRelaxed);
+  } else {
+    all_peer_counts_.push_back(std::make_unique<PeerCounts>(std::bit_ceil(count_total)));
+    slot->peer_counts = all_peer_counts_.back().get();
+  }
+  slot->rank_count = rank_count;
+  slot->rank = rank;
+  slot->plan = 0;
+  return slot->context =
+             MakeHandle(Tag::kContext, uint64_t{communicator} << 16 | (slot - slots_.begin()));
+}
+
+std::optional<uint32_t> Intake::Close(void* context) {
+  Slot* slot = Find(context);
+  if (slot == nullptr) return std::nullopt;
+  slot->context = nullptr;
+  return CommunicatorOf(context);
+}
+
+Intake::Slot* Intake::Find(void* context) {
+  Slot& slot = slots_[IdOf(context) % kSlotCount];
+  return context != nullptr && slot.context.load(std::memory_order_acquire) == context ? &slot
+                                                                                       : nullptr;
+}
+
+bool Intake::Admit() {
+  const uint64_t dropped = dropped_.load(kRelaxed);
+  if (dropped < drop_until_.load(kRelaxed)) return false;
+  if (ring_.used_words() < kMostWordsForNewWork) return true;
+  drop_until_.store(dropped + kShortestGap, kRelaxed);
+  return false;
+}
+
+void* Intake::Drop() {
+  dropped_.fetch_add(1, kRelaxed);
+  return nullptr;
+}
+
+// NCCL launches a communicator's kernels from one thread at a time.
+void Intake::StartPlan(void* context) {
+  if (Slot* slot = Find(context)) {
+    slot->plan.store(std::max(slot->plan.load(kRelaxed) + 1, 1U), kRelaxed);
+  }
+}
+
+void* Intake::StartCall(void* context, const char* function, bool captured) {
+  uint64_t id = 0;
+  if (Find(context) != nullptr && Admit()) {
+    id = ring_.Push(kCall, CallEvent{ReadClockNs(), CommunicatorOf(context),
+                                     ParseFunction(function), captured});
+  }
+  return captured ? MakeHandle(Tag::kCapturedCall, 0) : MakeHandle(Tag::kCall, id & kIdMask);
+}
+
+void* Intake::StartCollective(void* context, void* call, const abi::Coll& collective) {
+  const Slot* slot = Find(context);
+  if (slot == nullptr) return Drop();
+  const Element element = ParseDataType(collective.data_type);
+  IssueEvent event{.sequence = collective.sequence,
+                   .bytes = collective.count * element.bytes,
+                   .function = ParseFunction(collective.function),
+                   .data_type = element.type,
+                   .algorithm = ParseAlgorithm(collective.algorithm),
+                   .protocol = ParseProtocol(collective.protocol),
+                   .channel_count = collective.channel_count,
+                   .symmetric = collective.protocol != nullptr && *collective.protocol == '\0'};
+  if (event.function == Function::kAllGather || event.function == Function::kReduceScatter) {
+    event.bytes *= slot->rank_count.load(kRelaxed);
+  } else if (event.function == Function::kBroadcast || event.function == Function::kReduce) {
+    event.peer = collective.root;
+  }
+  return Issue(context, *slot, call, event);
+}
+
+void* Intake::StartPointToPoint(void* context, void* call, const abi::P2p& transfer) {
+  const Slot* slot = Find(context);
+  if (slot == nullptr) return Drop();
+  const Element element = ParseDataType(transfer.data_type);
+  IssueEvent event{.sequence = kUnknownSequence,
+                   .bytes = transfer.count * element.bytes,
+                   .peer = transfer.peer,
+                   .function = ParseFunction(transfer.function),
+                   .data_type = element.type,
+                   .channel_count = transfer.channel_count,
+                   .to_self = transfer.peer == slot->rank.load(kRelaxed)};
+  if (!IsPointToPoint(event.function) || transfer.peer < 0 ||
+      transfer.peer >= slot->rank_count.load(std::memory_order_acquire)) {
+    return Drop();
+  }
+  // Without kernel events the two sides may see different numbers of a graph's replays.
+  if (kernel_events_ || TagOf(call) != Tag::kCapturedCall) {
+    PeerCounts& counts = *slot->peer_counts.load(std::memory_order_acquire);
+    const size_t index =
+        2 * static_cast<size_t>(transfer.peer) + (event.function == Function::kRecv);
+    event.sequence = counts[index].fetch_add(1, kRelaxed);
+  }
+  return Issue(context, *slot, call, event);
+}
+
+void* Intake::Issue(void* context, const Slot& slot, void* call, IssueEvent& event) {
+  event.call_id = TagOf(call) == Tag::kCall ? IdOf(call) : 0;
+  event.in_graph = TagOf(call) == Tag::kCapturedCall;
+  event.communicator = CommunicatorOf(context);
+  event.plan = slot.plan.load(kRelaxed);
+  event.dropped_before = dropped();
+  // An operation whose call was recorded is kept, or the call would count as unseen.
+  uint64_t id = 0;
+  if (event.call_id != 0 || Admit()) {
+    event.host_ns = ReadClockNs();
+    id = ring_.Push(kIssue, event);
+  }
+  if (event.to_self) return nullptr;
+  return id == 0 ? Drop() : MakeHandle(Tag::kOperation, id & kIdMask);
+}
+
+}  // namespace laggard::plugin

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "plugin/abi/profiler.h"
+#include "plugin/nccl/event_ring.h"
+#include "plugin/nccl/events.h"
+
+namespace laggard::plugin {
+
+// Contexts and handles are a tag and a number, never an address, so one that is stale or comes
+// from another process is harmless.
+enum class Tag : uint8_t { kContext = 0xa1, kIgnored, kCall, kCapturedCall, kOperation, kChannel };
+
+inline void* MakeHandle(Tag tag, uint64_t number) {
+  return std::bit_cast<void*>(uint64_t{static_cast<uint8_t>(tag)} << 56 | number);
+}
+inline Tag TagOf(void* handle) { return static_cast<Tag>(std::bit_cast<uint64_t>(handle) >> 56); }
+inline uint64_t IdOf(void* handle) { return std::bit_cast<uint64_t>(handle) & kIdMask; }
+
+// Turns NCCL's callbacks into events in a ring. The Start and End functions may run on any thread
+// at any time; they take no lock, allocate nothing and make no system call. When the reader falls
+// behind, they drop a long stretch of operations and count it. The other functions are for one
+// thread at a time.
+class Intake {
+ public:
+  explicit Intake(bool kernel_events) : kernel_events_(kernel_events) {}
+
+  // Returns the communicator's context, or null if there are too many.
+  void* Open(uint32_t communicator, int rank_count, int rank);
+  // Returns the communicator, if the context was open. Later callbacks with it are ignored.
+  std::optional<uint32_t> Close(void* context);
+
+  void StartPlan(void* context);
+  void* StartCall(void* context, const char* function, bool captured);
+  void* StartCollective(void* context, void* call, const abi::Coll& collective);
+  void* StartPointToPoint(void* context, void* call, const abi::P2p& transfer);
+
+  void* StartChannel(void* operation, const abi::KernelCh& kernel) {
+    if (TagOf(operation) != Tag::kOperation || kernel.channel >= kMostChannels) return nullptr;
+    PushStamp(kStart, IdOf(operation), kernel.channel, kernel.timer_ns);
+    return MakeHandle(Tag::kChannel, uint64_t{kernel.channel} << kIdBits | IdOf(operation));
+  }
+
+  void EndChannel(void* channel, uint64_t timer_ns) {
+    if (TagOf(channel) != Tag::kChannel) return;
+    const uint64_t number = (std::bit_cast<uint64_t>(channel) >> kIdBits) % kMostChannels;
+    PushStamp(kEnd, IdOf(channel), number, timer_ns);
+  }
+
+  // Calls `reader.Add(id, CallEvent)`, `Add(id, IssueEvent)` and `Add(StampEvent)` in order.
+  template <typename Reader>
+  void Drain(Reader& reader) {
+    ring_.Drain([&](uint64_t position, uint64_t header, std::span<const uint64_t> payload) {
+      const uint64_t kind = header & kKindMask;
+      if (kind == kCall) {
+        reader.Add(position & kIdMask, Unpack<CallEvent>(payload));
+      } else if (kind == kIssue) {
+        reader.Add(position & kIdMask, Unpack<IssueEvent>(payload));
+      } else {
+        reader.Add(StampEvent{.operation_id = header >> 16,
+                              .device_ns = static_cast<int64_t>(payload[0]),
+                              .host_ns = payload.size() > 1 ? static_cast<int64_t>(payload[1]) : 0,
+                              .channel = static_cast<uint8_t>(header >> 8),
+                              .is_end = kind == kEnd});
+      }
+    });
+  }
+
+  const EventRing& ring() const { return ring_; }
+  uint64_t dropped() const { return dropped_.load(std::memory_order_relaxed); }
+
+ private:
+  // A header holds the kind; a stamp's also holds its channel and its operation.
+  enum Kind : uint64_t {
+    kCall = 0x10,
+    kIssue = 0x20,
+    kStart = 0x30,
+    kEnd = 0x40,
+    kKindMask = 0xf0
+  };
+
+  // For each peer, the Sends and then the Recvs so far.
+  using PeerCounts = std::vector<std::atomic<uint64_t>>;
+
+  struct Slot {
+    std::atomic<void*> context = nullptr;
+    std::atomic<int32_t> rank_count = 0;
+    std::atomic<int32_t> rank = 0;
+    std::atomic<uint32_t> plan = 0;
+    std::atomic<PeerCounts*> peer_counts = nullptr;
+  };
+  static constexpr size_t kSlotCount = 4096;
+
+  template <typename Event>
+  static Event Unpack(std::span<const uint64_t> payload) {
+    Event event;
+    std::memcpy(static_cast<void*>(&event), payload.data(), sizeof event);
+    return event;
+  }
+
+  void PushStamp(Kind kind, uint64_t operation_id, uint64_t channel, uint64_t timer_ns) {
+    const uint64_t key = operation_id << 16 | kind;
+    if (last_clocked_.load(std::memory_order_relaxed) == key) [[likely]] {
+      ring_.Push(key | channel << 8, timer_ns);
+      return;
+    }
+    last_clocked_.store(key, std::memory_order_relaxed);
+    ring_.Push(key | channel << 8, std::array<uint64_t, 2>{timer_ns, uint64_t(ReadClockNs())});
+  }
+
+  Slot* Find(void* context);
+  bool Admit();
+  void* Issue(void* context, const Slot& slot, void* call, IssueEvent& event);
+  void* Drop();
+
+  EventRing ring_;
+  const bool kernel_events_;
+  std::atomic<uint64_t> dropped_ = 0;
+  std::atomic<uint64_t> drop_until_ = 0;  // a value of `dropped_`
+  alignas(64) std::atomic<uint64_t> last_clocked_ = 0;
+  alignas(64) std::array<Slot, kSlotCount> slots_;
+  // Never freed before the Intake, as a callback may race with the end of its communicator.
+  std::vector<std::unique_ptr<PeerCounts>> all_peer_counts_;
+};
+
+}  // namespace laggard::plugin
