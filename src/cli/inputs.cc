@@ -16,7 +16,9 @@
 #include "base/input_file.h"
 #include "diagnosis/what_if.h"
 #include "import/each_file.h"
+#include "import/flight_recorder.h"
 #include "import/inspector.h"
+#include "import/ras.h"
 #include "import/torch_trace.h"
 #include "import/unread_formats.h"
 #include "import/what_if.h"
@@ -92,6 +94,8 @@ std::optional<Format> FormatOf(std::string_view head) {
   if (IsRecording(head)) return Format::kRecording;
   if (IsInspectorLog(head)) return Format::kInspector;
   if (IsTorchTrace(head)) return Format::kTorchTrace;
+  if (IsFlightRecorderDump(head)) return Format::kFlightRecorder;
+  if (IsRasStatus(head)) return Format::kRas;
   if (IsWhatIfTrace(head)) return Format::kWhatIf;
   if (IsWhatIfCompanion(head)) return Format::kWhatIfCompanion;
   return std::nullopt;
@@ -153,6 +157,8 @@ Inputs OpenInputs(const std::vector<std::string>& paths, const EngineOptions& op
   for (const auto& [path, cause] : recordings.problems) problems.emplace_back(path, cause);
   MoveInto(inputs.sources, OpenInspectorLogs(files[Format::kInspector], problems));
   MoveInto(inputs.sources, OpenTorchTraces(files[Format::kTorchTrace], problems));
+  MoveInto(inputs.sources, OpenFlightRecorderDumps(files[Format::kFlightRecorder], problems));
+  MoveInto(inputs.reports, ReadRasStatus(files[Format::kRas], problems));
   MoveInto(inputs.reports, DiagnoseWhatIfTraces(files[Format::kWhatIf], options, problems));
   if (files[Format::kWhatIf].empty()) {
     for (const std::string& path : files[Format::kWhatIfCompanion]) {

@@ -73,8 +73,8 @@ class LineParser {
     json::object object;
     if (!Check(node.get_object().get(object))) return;
     for (auto member : object) {
-      json::field field;
-      if (!Check(std::move(member).get(field))) return;
+      if (!Check(member.error())) return;
+      json::field& field = member.value_unsafe();  // copying it is slow
       const std::string_view key = field.escaped_key();
       if (!field.value().raw_json_token().starts_with("null")) visit(key, field.value());
       if (!valid_) return;

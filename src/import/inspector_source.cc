@@ -38,6 +38,11 @@ int SeriesOf(const InspectorRecord& record) {
   return static_cast<int>(IsPointToPoint(record.function) ? Function::kSend : record.function);
 }
 
+bool AreOneOperation(const InspectorRecord& one, const InspectorRecord& other) {
+  return one.number == other.number && one.communicator == other.communicator &&
+         one.function == other.function;
+}
+
 uint64_t WholeBytes(const InspectorRecord& record, uint64_t ranks) {
   // Inspector sizes a uint8 as -1 bytes.
   const uint64_t bytes = static_cast<int64_t>(record.bytes) < 0 ? -record.bytes : record.bytes;
@@ -166,8 +171,15 @@ class InspectorSource : public BlockSource {
   void SortWaiting() {
     if (std::exchange(came_too_late_, false)) held_ = std::min(2 * held_, kMostHeldRecords / 16);
     if (waiting_.size() == sorted_) return;
+    if (!std::ranges::is_sorted(waiting_, {}, IssueKey))
+      std::ranges::stable_sort(waiting_, {}, IssueKey);
+    SortEachSeries();
+    waiting_.erase(std::ranges::unique(waiting_, AreOneOperation).begin(), waiting_.end());
     sorted_ = waiting_.size();
-    std::ranges::stable_sort(waiting_, {}, IssueKey);
+  }
+
+  // Each series keeps the places that it has among the others.
+  void SortEachSeries() {
     const auto series_key = [](const InspectorRecord& record) {
       return record.communicator * kFunctionCount + SeriesOf(record);
     };

@@ -1,24 +1,42 @@
 #include "import/json_text.h"
 
 #include <algorithm>
-#include <array>
+#include <bit>
 #include <charconv>
+#include <cstring>
 #include <string>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 namespace laggard {
 namespace {
 
-using CharacterSet = std::array<bool, 256>;
+constexpr size_t kStrideBytes = 64;
 
-constexpr CharacterSet SetOf(std::string_view characters) {
-  CharacterSet set{};
-  for (const char c : characters) set[static_cast<unsigned char>(c)] = true;
-  return set;
-}
-
-size_t SkipTo(const CharacterSet& set, std::string_view text, size_t at) {
-  while (at < text.size() && !set[static_cast<unsigned char>(text[at])]) ++at;
-  return at;
+// A bit for each of the first kStrideBytes characters that is a quote, a bracket, a backslash or a
+// line break.
+uint64_t MarkSpecial(std::string_view text) {
+  uint64_t marks = 0;
+#ifdef __SSE2__
+  if (text.size() >= kStrideBytes) {
+    using Bytes = char __attribute__((vector_size(16)));
+    for (size_t at = 0; at < kStrideBytes; at += sizeof(Bytes)) {
+      Bytes c;
+      std::memcpy(&c, &text[at], sizeof(c));
+      const auto hits = (c == '"') | (c == '{') | (c == '}') | (c == '[') | (c == ']') |
+                        (c == '\\') | (c == '\n');
+      marks |= static_cast<uint64_t>(_mm_movemask_epi8(std::bit_cast<__m128i>(hits))) << at;
+    }
+    return marks;
+  }
+#endif
+  for (size_t at = 0; at < std::min(text.size(), kStrideBytes); ++at) {
+    if (std::string_view("\"{}[]\\\n").find(text[at]) != std::string_view::npos)
+      marks |= uint64_t{1} << at;
+  }
+  return marks;
 }
 
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
@@ -39,19 +57,24 @@ bool Take(std::string_view& text, char c) {
 }  // namespace
 
 JsonExtent MeasureJsonValue(std::string_view text) {
-  static constexpr CharacterSet kStructure = SetOf("\"{}[]");
-  static constexpr CharacterSet kInString = SetOf("\"\\\n");
   int depth = 0;
-  for (size_t at = 0; (at = SkipTo(kStructure, text, at)) < text.size();) {
-    const char c = text[at++];
-    if (c == '"') {
-      while ((at = SkipTo(kInString, text, at)) < text.size() && text[at] == '\\') at += 2;
-      if (at >= text.size()) break;
-      if (text[at++] == '\n') return {JsonExtent::Status::kBroken, at};
-    } else {
-      depth += c == '{' || c == '[' ? 1 : -1;
+  bool in_string = false;
+  size_t escaped = std::string_view::npos;
+  for (size_t stride = 0; stride < text.size(); stride += kStrideBytes) {
+    for (uint64_t marks = MarkSpecial(text.substr(stride)); marks != 0; marks &= marks - 1) {
+      const size_t at = stride + std::countr_zero(marks);
+      const char c = text[at];
+      if (c == '"') {
+        in_string ^= at != escaped;
+      } else if (!in_string) {
+        depth += (c == '{' || c == '[') - (c == '}' || c == ']');
+      } else if (c == '\n') {
+        return {JsonExtent::Status::kBroken, at + 1};
+      } else if (c == '\\' && at != escaped) {
+        escaped = at + 1;
+      }
+      if (depth <= 0 && !in_string) return {JsonExtent::Status::kWhole, at + 1};
     }
-    if (depth <= 0) return {JsonExtent::Status::kWhole, at};
   }
   return {JsonExtent::Status::kUnfinished, text.size()};
 }
