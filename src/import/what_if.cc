@@ -89,17 +89,18 @@ WorkTrace ReadLayout(const std::string& trace_path, const fs::path& meta_path) {
                            trace.world_size, product));
   }
   const auto name = values.find("trial_name");
-  trace.name = name != values.end() ? std::string(name->second) : meta_path.stem().string();
+  if (name != values.end()) trace.name = name->second;
+  if (trace.name.empty()) trace.name = meta_path.stem();
   return trace;
 }
 
-auto SlotKey(const WhatIfRow& row) {
+// Lambdas, so that sorting can inline them.
+constexpr auto kSlotKey = [](const WhatIfRow& row) {
   return std::tuple(row.stage, row.item.type, row.item.sequence);
-}
-
-auto RowKey(const WhatIfRow& row) {
-  return std::tuple(row.step, row.data_parallel_rank, SlotKey(row));
-}
+};
+constexpr auto kRowKey = [](const WhatIfRow& row) {
+  return std::tuple(row.step, row.data_parallel_rank, kSlotKey(row));
+};
 
 std::string Describe(const WhatIfRow& row) {
   return fmt::format("{} {} of step {}, dp_rank {}, stage {}", Name(row.item.type),
@@ -123,7 +124,7 @@ void CheckAgainstLayout(const std::string& path, const fs::path& meta_path,
 
 // Checks that every step of every data-parallel rank has the same slots, and returns their number.
 size_t CheckComplete(const std::string& path, std::span<const WhatIfRow> rows, int32_t replicas) {
-  if (const auto twice = std::ranges::adjacent_find(rows, {}, RowKey); twice != rows.end()) {
+  if (const auto twice = std::ranges::adjacent_find(rows, {}, kRowKey); twice != rows.end()) {
     throw InputError(path, "there are two rows for " + Describe(*twice));
   }
   const auto first_end = std::ranges::find_if(rows, [&](const WhatIfRow& row) {
@@ -135,9 +136,9 @@ size_t CheckComplete(const std::string& path, std::span<const WhatIfRow> rows, i
     WhatIfRow missing = slots[i % slots.size()];
     missing.step = rows[i - i % step_rows].step;
     missing.data_parallel_rank = static_cast<int32_t>(i % step_rows / slots.size());
-    if (i < rows.size() && RowKey(rows[i]) == RowKey(missing)) continue;
+    if (i < rows.size() && kRowKey(rows[i]) == kRowKey(missing)) continue;
     const WhatIfRow& row = rows[std::min(i, rows.size() - 1)];
-    if (!std::ranges::binary_search(slots, SlotKey(row), {}, SlotKey)) {
+    if (!std::ranges::binary_search(slots, kSlotKey(row), {}, kSlotKey)) {
       missing = row;
       missing.step = rows[0].step;
       missing.data_parallel_rank = rows[0].data_parallel_rank;
@@ -186,7 +187,7 @@ WorkTrace ReadWhatIfTrace(const std::string& path) {
   const fs::path meta_path = FindMetaFile(path);
   WorkTrace trace = ReadLayout(path, meta_path);
   CheckAgainstLayout(path, meta_path, rows, trace);
-  std::ranges::stable_sort(rows, {}, RowKey);
+  std::ranges::stable_sort(rows, {}, kRowKey);
   const size_t slots = CheckComplete(path, rows, trace.data_parallel_size);
   trace.ranks = WorkerRanks(path, rows, trace);
   trace.step_count = rows.size() / slots / trace.data_parallel_size;

@@ -60,7 +60,8 @@ int32_t Whole(const Numbers& numbers, Column column, int32_t least = 0) {
 WhatIfRow MakeRow(const Numbers& numbers, std::string_view type_name) {
   const auto type = std::ranges::find(kWorkTypeNames, type_name);
   if (type == kWorkTypeNames.end()) {
-    throw std::invalid_argument(fmt::format("unknown optype '{}'", type_name.substr(0, 60)));
+    throw std::invalid_argument(
+        fmt::format("unknown optype '{}'", Printable(type_name.substr(0, 60))));
   }
   const auto seconds = [&](Column column, double least) {
     return static_cast<float>(InRange(numbers, column, least, kLongestStepSeconds));
