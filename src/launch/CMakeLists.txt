@@ -1,1 +1,1 @@
-add_library(laggard_launch INTERFACE)
+laggard_module(launch PUBLIC laggard_config laggard_diagnosis laggard_recording laggard_report)

@@ -1,0 +1,137 @@
+#include "launch/launch.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "config/options.h"
+#include "launch/job_process.h"
+#include "launch/observer.h"
+#include "launch/plugin_setting.h"
+#include "launch/say.h"
+
+namespace laggard {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr const char* kAllGatherVVariable = "NCCL_ALLGATHERV_ENABLE";
+// An observer that has used no CPU for this long is stuck, not slow.
+constexpr auto kLongestStall = 10s;
+constexpr auto kLongestDelayOfFailedTask = 25s;
+// The signal that ended the job may reach this process a moment later.
+constexpr auto kLateSignalTime = 300ms;
+
+// Fills closed standard streams, so that nothing else takes their numbers. The job finds them
+// closed.
+void ReserveStandardStreams() {
+  for (int stream = 0; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+}
+
+Variables RecordingVariables(const RunIdentity& run, const LaunchOptions& options) {
+  Variables variables = {{kEnableVariable, "1"}, {kDirVariable, run.folder}};
+  if (!run.job_id.empty()) variables.emplace_back(kJobIdVariable, run.job_id);
+  if (!options.kernel_events) variables.emplace_back(kKernelEventsVariable, "0");
+  if (Variable(kAllGatherVVariable).empty()) {
+    variables.emplace_back(kAllGatherVVariable, "0");
+    if (run.speaks() && !options.quiet) {
+      Say("set NCCL_ALLGATHERV_ENABLE=0, or else a Broadcast hides or corrupts timings on newer "
+          "NCCL");
+    }
+  }
+  return variables;
+}
+
+// Why the job is to run as it is; empty if it is to be recorded.
+std::string WhyNotRecorded() {
+  if (!Variable(kEnableVariable).empty() && !ReadOptions().enable) {
+    return std::string(kEnableVariable) + " is " + Variable(kEnableVariable);
+  }
+  if (access(PluginPath().c_str(), R_OK) != 0)
+    return "there is no plugin at " + PluginPath().native();
+  return "";
+}
+
+// Waits for the report as long as it is being worked on and nobody asks for an end.
+void AwaitObserver(Child& observer, const RunIdentity& run, bool failed) {
+  const auto began = Clock::now();
+  auto last_work = began;
+  for (auto cpu_time = observer.CpuTime(); !observer.HasEnded();) {
+    const std::optional<siginfo_t> signal = HeldSignals::Take(200ms);
+    const auto now = Clock::now();
+    if (const auto used = observer.CpuTime(); std::exchange(cpu_time, used) != used)
+      last_work = now;
+    if ((signal && IsRequestToEnd(signal->si_signo) && now - began > kLateSignalTime) ||
+        now - last_work > kLongestStall ||
+        (failed && run.task && now - began > kLongestDelayOfFailedTask)) {
+      pollfd writable{STDERR_FILENO, POLLOUT, 0};
+      if (run.speaks() && poll(&writable, 1, 0) == 1) {
+        Say("not waiting for the report; for it, run: laggard analyze " +
+            ShellWord(run.folder.native()));
+      }
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+std::filesystem::path PluginPath() {
+  std::error_code ignored;
+  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", ignored);
+  return program.parent_path().parent_path() / "lib" / kPluginName;
+}
+
+JobEnd Launch(const LaunchOptions& options, const PrintReport& print_report) {
+  std::cout.flush();
+  std::fflush(nullptr);
+  ReserveStandardStreams();
+  const HeldSignals signals;
+  if (const std::string why = WhyNotRecorded(); !why.empty() || IsInsideRun()) {
+    if (!why.empty()) Say(why + ", so the job runs unrecorded");
+    return JobProcess(options.command, {}, signals).Wait();
+  }
+
+  const RunIdentity run = IdentifyRun(options);
+  const PluginSetting plugin(PluginPath());
+  if (run.speaks()) {
+    for (const std::string& warning : plugin.warnings()) Say(warning);
+  }
+  Variables variables = RecordingVariables(run, options);
+  variables.insert(variables.end(), plugin.variables().begin(), plugin.variables().end());
+
+  JobProcess job(options.command, variables, signals);
+  Child observer([&](int socket) { Observe(socket, run, options, print_report); });
+  const JobEnd end = job.Wait();
+  if (observer.HasEnded()) {
+    Say("the process that reads the recordings was lost; for the report, run: laggard analyze " +
+        ShellWord(run.folder.native()));
+  }
+  SendNumber(observer.socket(), (end.exit_code != 0 ? kJobFailed : 0) +
+                                    (job.was_interrupted() ? kJobInterrupted : 0) +
+                                    (job.started() ? 0 : kJobNeverStarted));
+  AwaitObserver(observer, run, end.exit_code != 0);
+  return end;
+}
+
+int EndLike(const JobEnd& end) {
+  if (end.signal == 0) return end.exit_code;
+  // A core dump of this process could overwrite the job's.
+  const rlimit no_core{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  std::signal(end.signal, SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, end.signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  raise(end.signal);
+  return end.exit_code;
+}
+
+}  // namespace laggard
