@@ -11,6 +11,20 @@
 namespace laggard {
 namespace {
 
+// CLI11 reads "[a,b]" as two values and "%%" as none. Paths and other programs' arguments must
+// arrive whole, so such words get a prefix on the way in and lose it on the way out.
+constexpr char kGuard = '\x01';
+
+std::string Guard(const std::string& word) {
+  const bool special =
+      word.empty() || std::string_view("[{%+\x01").find(word.front()) != std::string_view::npos;
+  return special ? kGuard + word : word;
+}
+
+std::string Unguard(const std::string& word) {
+  return word.starts_with(kGuard) ? word.substr(1) : word;
+}
+
 class Cli11Flags : public Flags {
  public:
   explicit Cli11Flags(CLI::App& command) : command_(command) {}
@@ -19,7 +33,7 @@ class Cli11Flags : public Flags {
     command_.add_flag(name, value, help);
   }
   void Option(const std::string& name, std::string& value, const std::string& help) override {
-    command_.add_option(name, value, help)->capture_default_str();
+    command_.add_option(name, value, help)->transform(Unguard)->capture_default_str();
   }
   void Option(const std::string& name, int64_t& value, const std::string& help) override {
     command_.add_option(name, value, help)->capture_default_str();
@@ -42,13 +56,9 @@ class Cli11Flags : public Flags {
   }
 
  private:
-  // CLI11 splits "[a,b]" into two values where extra arguments are allowed. Host lists, paths and
-  // other programs' arguments must arrive whole, so they are not.
   void AddList(const std::string& name, std::vector<std::string>& values, const std::string& help) {
-    CLI::Option* option = command_.add_option(name, values, help)->allow_extra_args(false);
-    option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-    if (option->get_positional())
-      option->required()->expected(CLI::detail::expected_max_vector_size);
+    CLI::Option* option = command_.add_option(name, values, help)->transform(Unguard);
+    option->required(option->get_positional())->allow_extra_args(option->get_positional());
   }
 
   CLI::App& command_;
@@ -77,8 +87,10 @@ int Main(int argc, char** argv) {
     Cli11Flags flags(*parser);
     actions.emplace_back(parser, command.declare(flags));
   }
+  std::vector<std::string> last_word_first;
+  for (int i = argc - 1; i > 0; --i) last_word_first.push_back(Guard(argv[i]));
   try {
-    app.parse(argc, argv);
+    app.parse(last_word_first);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitUnusableInput;
   }

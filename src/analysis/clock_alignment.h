@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "analysis/job_layout.h"
+#include "analysis/matching.h"
+
+namespace laggard {
+
+// Puts all ranks on the job's clock, which is its first rank's host clock, by the rule that the
+// ranks of a collective end together. It serves to cut windows and to draw timelines; no verdict
+// compares two ranks' clocks through it.
+class ClockAlignment {
+ public:
+  // Fits the clocks to a window and sets Group::end_ns.
+  void Update(const JobLayout& layout, const Window& window, Matching& matching);
+
+  // A rank that no window has held is taken at its word.
+  int64_t OnJobClock(uint32_t rank, int64_t device_ns) const {
+    return rank < offsets_ns_.size() ? device_ns + offsets_ns_[rank] : device_ns;
+  }
+
+ private:
+  void Align(uint32_t rank, const JobLayout& layout, const Window& window, Matching& matching,
+             bool is_reference);
+
+  std::vector<int64_t> offsets_ns_;
+};
+
+}  // namespace laggard

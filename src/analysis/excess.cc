@@ -1,0 +1,195 @@
+#include "analysis/excess.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "analysis/statistics.h"
+#include "base/hash.h"
+#include "base/parallel.h"
+
+namespace laggard {
+namespace {
+
+constexpr size_t kMembersSampled = 48;
+
+const Event* EventAt(const Role& role, const Window& window, size_t member, size_t column) {
+  const uint32_t event = role.EventAt(member, column);
+  return event == kNone ? nullptr : &window[role.ranks[member]][event];
+}
+
+void AddOwnWork(const OwnWork& work, ExcessTable& table) {
+  ParallelFor(table.rows, [&](size_t member) {
+    for (size_t step = 0; step < table.step_s.size(); ++step) {
+      for (uint32_t i = work.launches.first_of_step[step];
+           i < work.launches.first_of_step[step + 1]; ++i) {
+        table.Row(member)[step] += work.by_member[member][i].seconds - work.usual[i].seconds;
+      }
+    }
+  });
+}
+
+// The upper median, so that with half of the ranks late the reference is one that waits.
+std::vector<int64_t> UsualDurationsNs(const Role& role, const Window& window) {
+  const std::vector<uint32_t> members = SampleMembers(role, kMembersSampled);
+  std::vector<int64_t> usual_ns;
+  std::vector<int64_t> negated_ns;
+  for (size_t column = 0; column < role.columns.size(); ++column) {
+    negated_ns.clear();
+    for (const uint32_t member : members) {
+      const Event* event = EventAt(role, window, member, column);
+      if (event != nullptr && event->has_duration()) negated_ns.push_back(-event->duration_ns());
+    }
+    usual_ns.push_back(-MedianInPlace(negated_ns));
+  }
+  return usual_ns;
+}
+
+// Like ranks take the same time for a step, so what one does not spend in operations it works.
+void AddShorterDurations(const RoleTimeline& timeline, const Window& window, ExcessTable& table) {
+  const Role& role = timeline.role;
+  const std::vector<int64_t> usual_ns = UsualDurationsNs(role, window);
+  ParallelFor(table.rows, [&](size_t member) {
+    for (size_t step = 0; step < table.step_s.size(); ++step) {
+      for (uint32_t column = timeline.steps.first_column[step];
+           column < timeline.steps.first_column[step + 1]; ++column) {
+        const Event* event = EventAt(role, window, member, column);
+        const Function function = role.columns[column].function;
+        if (event == nullptr || !event->has_duration() ||
+            !(IsSynchronising(function) || IsPointToPoint(function)))
+          continue;
+        table.Row(member)[step] += ToSeconds(usual_ns[column] - event->duration_ns());
+      }
+    }
+  });
+}
+
+// The column that ends the step's longest silence, which is where the CPUs waited for their GPUs.
+// It counts only after a collective of all the role's ranks: then they resumed together, and a
+// rank that is late has itself to blame.
+std::optional<uint32_t> FirstAfterResuming(const RoleTimeline& timeline, const Window& window,
+                                           size_t step) {
+  const Role& role = timeline.role;
+  std::optional<uint32_t> best;
+  int64_t longest_ns = -1;
+  for (uint32_t column = std::max(1U, timeline.steps.first_column[step]);
+       column < timeline.steps.first_column[step + 1]; ++column) {
+    const Event* before = EventAt(role, window, 0, column - 1);
+    const Event* event = EventAt(role, window, 0, column);
+    if (before == nullptr || event == nullptr ||
+        event->enqueue_ns - before->enqueue_ns <= longest_ns)
+      continue;
+    longest_ns = event->enqueue_ns - before->enqueue_ns;
+    best = column;
+  }
+  if (!best) return step == 0 ? std::optional(0U) : std::nullopt;
+  const Column& before = role.columns[*best - 1];
+  return IsSynchronising(before.function) && before.communicator_size >= std::ssize(role.ranks)
+             ? best
+             : std::nullopt;
+}
+
+// How long after the median of `members` each of them issued each step's first operation.
+std::vector<std::vector<std::optional<double>>> EnqueueLagsS(
+    const Role& role, const Window& window, const std::vector<uint32_t>& members,
+    const std::vector<std::optional<uint32_t>>& columns) {
+  std::vector lags_s(members.size(), std::vector<std::optional<double>>(columns.size()));
+  std::vector<int64_t> times_ns;
+  for (size_t step = 0; step < columns.size(); ++step) {
+    const auto issued = [&](uint32_t member) {
+      const Event* event = columns[step] ? EventAt(role, window, member, *columns[step]) : nullptr;
+      return event == nullptr || event->in_graph ? 0 : event->enqueue_ns;
+    };
+    times_ns.clear();
+    for (const uint32_t member : members) {
+      if (issued(member) != 0) times_ns.push_back(issued(member));
+    }
+    const int64_t median_ns = MedianInPlace(times_ns);
+    for (size_t i = 0; i < members.size(); ++i) {
+      if (issued(members[i]) != 0) lags_s[i][step] = ToSeconds(issued(members[i]) - median_ns);
+    }
+  }
+  return lags_s;
+}
+
+// Ranks on one host share a clock. Between hosts a constant lag may be the clocks' offset, so only
+// what a rank lags beyond its own best steps counts.
+void AddLateEnqueues(const RoleTimeline& timeline, const JobLayout& layout, const Window& window,
+                     ExcessTable& table) {
+  const Role& role = timeline.role;
+  std::vector<std::optional<uint32_t>> columns;
+  columns.reserve(table.step_s.size());
+  for (size_t step = 0; step < table.step_s.size(); ++step)
+    columns.push_back(FirstAfterResuming(timeline, window, step));
+
+  const auto lags_s = EnqueueLagsS(role, window, SampleMembers(role, table.rows), columns);
+  std::map<std::string, std::vector<uint32_t>> by_host;
+  for (uint32_t member = 0; member < table.rows; ++member) {
+    by_host[layout.ranks()[role.ranks[member]].identity.host].push_back(member);
+    std::vector<double> own_s;
+    for (const std::optional<double>& lag_s : lags_s[member]) {
+      if (lag_s) own_s.push_back(*lag_s);
+    }
+    const double offset_s = std::max(0.0, QuantileInPlace(own_s, 0.1));
+    for (size_t step = 0; step < columns.size(); ++step)
+      table.Row(member)[step] = std::max(0.0, lags_s[member][step].value_or(0) - offset_s);
+  }
+  by_host.erase("");
+  for (const auto& [host, members] : by_host) {
+    const auto local_lags_s = EnqueueLagsS(role, window, members, columns);
+    for (size_t i = 0; i < members.size(); ++i) {
+      for (size_t step = 0; step < columns.size(); ++step) {
+        float& excess_s = table.Row(members[i])[step];
+        excess_s = std::max<float>(excess_s, local_lags_s[i][step].value_or(0));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+ExcessTable MeasureExcess(const MeasuredRole& role, const JobLayout& layout, const Window& window) {
+  const RoleTimeline& timeline = role.timeline;
+  ExcessTable table(timeline.members(), timeline.step_s, timeline.first_judged,
+                    timeline.end_judged);
+  for (size_t member = 0; member < table.rows; ++member) {
+    table.hosts[member] = HashText(layout.ranks()[timeline.role.ranks[member]].identity.host);
+  }
+  if (role.work) {
+    AddOwnWork(*role.work, table);
+  } else if (timeline.role.evidence == Evidence::kDurations) {
+    AddShorterDurations(timeline, window, table);
+  } else if (timeline.role.evidence == Evidence::kEnqueues) {
+    AddLateEnqueues(timeline, layout, window, table);
+  }
+  table.CentreOnPeers();
+  return table;
+}
+
+std::vector<double> UsualWorkByStep(const OwnWork& work) {
+  const std::vector<uint32_t>& first_of_step = work.launches.first_of_step;
+  std::vector<double> work_s(first_of_step.size() - 1);
+  for (size_t step = 0; step < work_s.size(); ++step) {
+    for (uint32_t i = first_of_step[step]; i < first_of_step[step + 1]; ++i)
+      work_s[step] += work.usual[i].seconds;
+  }
+  return work_s;
+}
+
+bool WaitsMoreThanPeers(const RoleTimeline& timeline, const Window& window, const LateRun& run) {
+  const std::vector<int64_t> usual_ns = UsualDurationsNs(timeline.role, window);
+  std::map<uint64_t, double> longer_by_lane_s;
+  for (const uint32_t step : run.late_steps) {
+    for (uint32_t column = timeline.steps.first_column[step];
+         column < timeline.steps.first_column[step + 1]; ++column) {
+      const Event* event = EventAt(timeline.role, window, run.row, column);
+      if (event == nullptr || !event->has_duration()) continue;
+      longer_by_lane_s[timeline.role.columns[column].lane_kind] +=
+          ToSeconds(event->duration_ns() - usual_ns[column]);
+    }
+  }
+  return std::ranges::any_of(longer_by_lane_s,
+                             [&](const auto& lane) { return lane.second > run.excess_s / 4; });
+}
+
+}  // namespace laggard

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/job_layout.h"
+#include "analysis/job_replay.h"
+#include "analysis/lateness.h"
+
+namespace laggard {
+
+// How late each member of a role made itself in each step, by the best evidence that it has: own
+// work, else the durations of its operations, else when it issued them. Rows are members.
+ExcessTable MeasureExcess(const MeasuredRole& role, const JobLayout& layout, const Window& window);
+
+// The role's usual own work in each step.
+std::vector<double> UsualWorkByStep(const OwnWork& work);
+
+// For a role that has only durations: whether the member waits longer than its peers on any lane.
+// A rank that does may be passing a delay on, and durations alone cannot tell.
+bool WaitsMoreThanPeers(const RoleTimeline& timeline, const Window& window, const LateRun& run);
+
+}  // namespace laggard

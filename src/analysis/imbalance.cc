@@ -1,0 +1,238 @@
+#include "analysis/imbalance.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "analysis/statistics.h"
+
+namespace laggard {
+namespace {
+
+constexpr double kLeastGain = 1.05;
+constexpr double kHeavyStageRatio = 1.08;
+constexpr size_t kFewestStageSteps = 3;
+constexpr size_t kFewestRotatingSteps = 6;
+// The steps that gain most are left out of the test, so a checkpoint or warm-up cannot pass it.
+constexpr size_t kBestStepsIgnored = 2;
+// Healthy GPUs differ by up to this much, and no balancing of batches would change that.
+constexpr double kHealthyDifference = 0.03;
+
+// Each member's own work in each step of a scenario.
+class StepWork {
+ public:
+  StepWork(const MeasuredRole& role, uint32_t index, const JobReplay& replay,
+           JobReplay::Durations& durations)
+      : first_of_step_(role.work->launches.first_of_step),
+        members_(role.timeline.members()),
+        nodes_(std::span(durations).subspan(replay.WorkNode(index, 0, 0),
+                                            members_ * role.work->launches.size())),
+        sums_s_(members_ * steps()) {
+    for (size_t step = 0; step < steps(); ++step) {
+      for (size_t launch = first_of_step_[step]; launch < first_of_step_[step + 1]; ++launch) {
+        for (size_t member = 0; member < members_; ++member)
+          sums_s_[step * members_ + member] += nodes_[launch * members_ + member];
+      }
+    }
+  }
+
+  size_t steps() const { return first_of_step_.size() - 1; }
+  std::span<const double> Of(size_t step) const {
+    return std::span(sums_s_).subspan(step * members_, members_);
+  }
+
+  double MeanS(size_t step) const {
+    double sum_s = 0;
+    for (const double work_s : Of(step)) sum_s += work_s;
+    return sum_s / members_;
+  }
+
+  void ScaleAll(double factor) {
+    for (double& work_s : nodes_) work_s *= factor;
+  }
+
+  // Gives every member the step's mean work, but for the small difference that it always has.
+  void EvenOut() {
+    std::vector<double> usual_ratio(members_);
+    std::vector<double> means_s(steps());
+    for (size_t step = 0; step < steps(); ++step) {
+      means_s[step] = MeanS(step);
+      for (size_t member = 0; member < members_; ++member) {
+        usual_ratio[member] +=
+            (means_s[step] > 0 ? std::clamp(Of(step)[member] / means_s[step],
+                                            1 - kHealthyDifference, 1 + kHealthyDifference)
+                               : 1) /
+            steps();
+      }
+    }
+    std::vector<double> factors(members_);
+    for (size_t step = 0; step < steps(); ++step) {
+      for (size_t member = 0; member < members_; ++member) {
+        factors[member] =
+            Of(step)[member] > 0 ? means_s[step] * usual_ratio[member] / Of(step)[member] : 1;
+      }
+      for (size_t launch = first_of_step_[step]; launch < first_of_step_[step + 1]; ++launch) {
+        for (size_t member = 0; member < members_; ++member)
+          nodes_[launch * members_ + member] *= factors[member];
+      }
+    }
+  }
+
+ private:
+  const std::vector<uint32_t>& first_of_step_;
+  size_t members_;
+  std::span<double> nodes_;     // by launch and member
+  std::vector<double> sums_s_;  // by step and member
+};
+
+void Price(const std::vector<double>& before_s, const std::vector<double>& after_s,
+           const std::vector<size_t>& steps, Delay& delay) {
+  delay.measured_s = delay.alone_s = SumAt(before_s, steps);
+  delay.fixed_s = delay.all_fixed_s = SumAt(after_s, steps);
+}
+
+class ImbalanceFinder {
+ public:
+  ImbalanceFinder(const std::vector<MeasuredRole>& roles, const JobLayout& layout,
+                  const JobReplay& replay, Scenario& scenario)
+      : roles_(roles),
+        layout_(layout),
+        replay_(replay),
+        scenario_(scenario),
+        leading_(LeadingRole(roles)) {}
+
+  std::optional<Delay> FindHeavyStage() {
+    const std::vector<Stage> stages = Stages();
+    std::vector<double> loads;
+    loads.reserve(stages.size());
+    for (const Stage& stage : stages) loads.push_back(stage.load);
+    const double usual_load = Median(loads);
+    if (usual_load <= 0 || std::ranges::max(loads) < kHeavyStageRatio * usual_load)
+      return std::nullopt;
+
+    const Stage& heaviest = *std::ranges::max_element(stages, {}, &Stage::load);
+    const MeasuredRole& role = roles_[heaviest.role];
+    Delay delay =
+        DelayIn(role, Pattern::kStage, role.timeline.first_judged, role.timeline.end_judged);
+    const std::vector<double> before_s = replay_.StepTimes(scenario_.ends, heaviest.role);
+    for (const Stage& stage : stages) {
+      const std::vector<uint32_t>& ranks = roles_[stage.role].timeline.role.ranks;
+      // A stage with under half the heaviest one's excess is not what sets the pace.
+      if (stage.load < std::max(kHeavyStageRatio * usual_load, (usual_load + heaviest.load) / 2)) {
+        delay.victims.insert(delay.victims.end(), ranks.begin(), ranks.end());
+        continue;
+      }
+      WorkOf(stage.role).ScaleAll(usual_load / stage.load);
+      delay.ranks.insert(delay.ranks.end(), ranks.begin(), ranks.end());
+    }
+    scenario_.ends = replay_.Run(scenario_.durations);
+    const std::vector<double> after_s = replay_.StepTimes(scenario_.ends, heaviest.role);
+    Price(before_s, after_s,
+          OrdinarySteps(after_s, role.timeline.first_judged, role.timeline.end_judged), delay);
+    std::ranges::sort(delay.ranks);
+    std::ranges::sort(delay.victims);
+    delay.peers = delay.victims.size();
+    const double steps_s = delay.steps * Median(role.timeline.step_s);
+    delay.usual_work_s = usual_load * steps_s;
+    delay.excess_s = (heaviest.load - usual_load) * steps_s;
+    return delay.measured_s >= kLeastGain * delay.fixed_s ? std::optional(delay) : std::nullopt;
+  }
+
+  std::optional<Delay> FindRotating() {
+    const MeasuredRole& role = roles_[leading_];
+    const std::vector<double> before_s = replay_.StepTimes(scenario_.ends, leading_);
+    const StepWork work = WorkOf(leading_);
+    for (uint32_t index = 0; index < roles_.size(); ++index) {
+      if (roles_[index].work && roles_[index].timeline.members() > 1) WorkOf(index).EvenOut();
+    }
+    scenario_.ends = replay_.Run(scenario_.durations);
+    const std::vector<double> after_s = replay_.StepTimes(scenario_.ends, leading_);
+
+    std::vector<size_t> late_steps;
+    std::set<size_t> latest_members;
+    for (size_t step = role.timeline.first_judged; step < role.timeline.end_judged; ++step) {
+      if (before_s[step] < kLeastGain * after_s[step] || after_s[step] <= 0) continue;
+      late_steps.push_back(step);
+      latest_members.insert(std::ranges::max_element(work.Of(step)) - work.Of(step).begin());
+    }
+    if (late_steps.size() < kFewestRotatingSteps ||
+        latest_members.size() < std::clamp<size_t>(role.timeline.members(), 2, 3))
+      return std::nullopt;
+
+    Delay delay = DelayIn(role, Pattern::kRotating, late_steps.front(), late_steps.back() + 1);
+    std::vector<size_t> steps = OrdinarySteps(after_s, late_steps.front(), late_steps.back() + 1);
+    Price(before_s, after_s, steps, delay);
+    delay.late_steps = late_steps.size();
+    delay.peers = latest_members.size();
+    for (const size_t step : late_steps) {
+      delay.usual_work_s += work.MeanS(step);
+      delay.excess_s += std::ranges::max(work.Of(step)) - work.MeanS(step);
+    }
+    std::ranges::sort(steps, {}, [&](size_t step) { return before_s[step] - after_s[step]; });
+    steps.resize(steps.size() - kBestStepsIgnored);
+    return SumAt(before_s, steps) >= kLeastGain * SumAt(after_s, steps) ? std::optional(delay)
+                                                                        : std::nullopt;
+  }
+
+ private:
+  struct Stage {
+    uint32_t role;
+    double load;  // the share of a usual step that it works
+  };
+
+  StepWork WorkOf(uint32_t role) { return {roles_[role], role, replay_, scenario_.durations}; }
+
+  uint32_t ComponentOf(uint32_t role) const {
+    return layout_.ranks()[roles_[role].timeline.role.ranks.front()].component;
+  }
+
+  std::vector<Stage> Stages() {
+    std::vector<Stage> stages;
+    for (uint32_t index = 0; index < roles_.size() && roles_.size() > 1; ++index) {
+      const RoleTimeline& timeline = roles_[index].timeline;
+      if (!roles_[index].work || !timeline.role.pipelined ||
+          timeline.judged() < kFewestStageSteps || ComponentOf(index) != ComponentOf(leading_))
+        continue;
+      const StepWork work = WorkOf(index);
+      double work_s = 0;
+      double steps_s = 0;
+      for (const size_t step :
+           OrdinarySteps(timeline.step_s, timeline.first_judged, timeline.end_judged)) {
+        work_s += work.MeanS(step);
+        steps_s += timeline.step_s[step];
+      }
+      if (steps_s > 0) stages.push_back({index, work_s / steps_s});
+    }
+    return stages;
+  }
+
+  const std::vector<MeasuredRole>& roles_;
+  const JobLayout& layout_;
+  const JobReplay& replay_;
+  Scenario& scenario_;
+  uint32_t leading_;
+};
+
+}  // namespace
+
+uint32_t LeadingRole(const std::vector<MeasuredRole>& roles) {
+  uint32_t leading = kNone;
+  for (uint32_t index = 0; index < roles.size(); ++index) {
+    if (roles[index].work &&
+        (leading == kNone || roles[index].timeline.members() > roles[leading].timeline.members()))
+      leading = index;
+  }
+  return leading;
+}
+
+std::vector<Delay> FindImbalance(const std::vector<MeasuredRole>& roles, const JobLayout& layout,
+                                 const JobReplay& replay, Scenario& scenario) {
+  std::vector<Delay> delays;
+  if (LeadingRole(roles) == kNone) return delays;
+  ImbalanceFinder finder(roles, layout, replay, scenario);
+  if (std::optional<Delay> stage = finder.FindHeavyStage()) delays.push_back(std::move(*stage));
+  if (std::optional<Delay> rotating = finder.FindRotating()) delays.push_back(std::move(*rotating));
+  return delays;
+}
+
+}  // namespace laggard

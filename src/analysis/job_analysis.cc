@@ -1,0 +1,91 @@
+#include "analysis/job_analysis.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/imbalance.h"
+#include "analysis/victims.h"
+
+namespace laggard {
+namespace {
+
+// Each costs a pass over the window.
+constexpr size_t kMostDelaysWithVictims = 12;
+
+double JudgedSeconds(const JobReplay& replay, const Scenario& scenario,
+                     const std::vector<MeasuredRole>& roles) {
+  const uint32_t leading = LeadingRole(roles);
+  if (leading == kNone) return 0;
+  const std::vector<double> step_s = replay.StepTimes(scenario.ends, leading);
+  const RoleTimeline& timeline = roles[leading].timeline;
+  return std::accumulate(step_s.begin() + timeline.first_judged,
+                         step_s.begin() + timeline.end_judged, 0.0);
+}
+
+}  // namespace
+
+void JobAnalysis::Add(const JobLayout& layout, const Window& window, const LaneKinds& kinds,
+                      Matching& matching, const std::vector<bool>& counted) {
+  totals_.AddOperations(layout, window, matching, counted);
+  FindMismatches(layout, window, matching, mismatch_);
+  const bool slow_transfers = bandwidth_.Add(layout, matching);
+
+  std::vector<MeasuredRole> roles;
+  for (Role& role : FindRoles(layout, window, kinds)) {
+    MeasuredRole& measured = roles.emplace_back(TimeSteps(std::move(role), window, at_job_start_));
+    if (measured.timeline.role.evidence == Evidence::kTimeline)
+      measured.work = MeasureOwnWork(measured.timeline, window);
+  }
+  at_job_start_ = false;
+  totals_.AddRoles(roles);
+  if (!RanksMeet(layout, matching)) return;
+  totals_.ranks_met = true;
+  FindDelays(layout, window, matching, roles, slow_transfers);
+}
+
+// Each kind of fault is fixed in turn, on top of the last, so the final scenario is the ideal one.
+void JobAnalysis::FindDelays(const JobLayout& layout, const Window& window,
+                             const Matching& matching, const std::vector<MeasuredRole>& roles,
+                             bool slow_transfers) {
+  std::vector<Suspect> suspects = FindSuspects(roles, layout, window, min_cost_share_, past_);
+  for (const Suspect& suspect : suspects) {
+    if (suspect.run.tentative) ledger_.AddTentative(suspect, roles[suspect.role]);
+  }
+  std::erase_if(suspects, [](const Suspect& suspect) { return suspect.run.tentative; });
+
+  const JobReplay replay(roles, matching);
+  Scenario scenario{replay.measured(), replay.Run(replay.measured())};
+  totals_.measured_s += JudgedSeconds(replay, scenario, roles);
+  std::vector<Delay> stragglers =
+      PriceStragglers(suspects, roles, layout, replay, min_cost_share_, scenario);
+  for (size_t i = 0; i < stragglers.size(); ++i) {
+    if (i < kMostDelaysWithVictims)
+      stragglers[i].victims = FindVictims(stragglers[i], layout, window, matching);
+    ledger_.Add(std::move(stragglers[i]));
+  }
+  for (Delay& delay : FindImbalance(roles, layout, replay, scenario)) ledger_.Add(std::move(delay));
+  if (slow_transfers) {
+    const double before_s = JudgedSeconds(replay, scenario, roles);
+    for (uint32_t group = 0; group < matching.groups.size(); ++group) {
+      const int64_t normal_ns = matching.groups[group].normal_ns;
+      if (normal_ns > 0) scenario.durations[JobReplay::TransferNode(group)] = ToSeconds(normal_ns);
+    }
+    scenario.ends = replay.Run(scenario.durations);
+    bandwidth_.Charge(std::max(0.0, before_s - JudgedSeconds(replay, scenario, roles)));
+  }
+  totals_.ideal_s += JudgedSeconds(replay, scenario, roles);
+  const uint32_t leading = LeadingRole(roles);
+  ledger_.EndWindow(leading == kNone ? 0 : roles[leading].timeline.judged());
+}
+
+void JobAnalysis::Skim(const JobLayout& layout, Matching& matching) {
+  bandwidth_.Add(layout, matching);
+  at_job_start_ = at_job_start_ && matching.groups.empty();
+}
+
+void JobAnalysis::Finish(const JobLayout& layout) {
+  totals_.ranks.resize(layout.ranks().size());
+  bandwidth_.Finish();
+}
+
+}  // namespace laggard

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+
+#include "analysis/bandwidth_watch.h"
+#include "analysis/delay_ledger.h"
+#include "analysis/job_totals.h"
+#include "analysis/lane_kinds.h"
+#include "analysis/mismatch.h"
+
+namespace laggard {
+
+// Judges a job one window after another, and keeps only what adds up.
+class JobAnalysis {
+ public:
+  JobAnalysis(double min_cost_share, double min_bandwidth_drop)
+      : min_cost_share_(min_cost_share), bandwidth_(min_bandwidth_drop) {}
+
+  // `counted` says, by communicator, whose operations count in the totals.
+  void Add(const JobLayout& layout, const Window& window, const LaneKinds& kinds,
+           Matching& matching, const std::vector<bool>& counted);
+  // For a window before the time of interest: it only teaches what bandwidth is normal.
+  void Skim(const JobLayout& layout, Matching& matching);
+  void Finish(const JobLayout& layout);
+
+  const JobTotals& totals() const { return totals_; }
+  std::vector<Delay> Delays() const {
+    return ledger_.Delays(totals_.ranks.size(), min_cost_share_);
+  }
+  const BandwidthWatch& bandwidth() const { return bandwidth_; }
+  const std::optional<Mismatch>& mismatch() const { return mismatch_; }
+
+ private:
+  void FindDelays(const JobLayout& layout, const Window& window, const Matching& matching,
+                  const std::vector<MeasuredRole>& roles, bool slow_transfers);
+
+  double min_cost_share_;
+  JobTotals totals_;
+  DelayLedger ledger_;
+  BandwidthWatch bandwidth_;
+  OwnPast past_;
+  std::optional<Mismatch> mismatch_;
+  bool at_job_start_ = true;
+};
+
+}  // namespace laggard

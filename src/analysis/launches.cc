@@ -1,0 +1,153 @@
+#include "analysis/launches.h"
+
+#include <algorithm>
+#include <atomic>
+#include <unordered_map>
+
+#include "analysis/statistics.h"
+#include "base/parallel.h"
+
+namespace laggard {
+namespace {
+
+constexpr size_t kMembersSampled = 9;
+constexpr uint32_t kNearbyLaunches = 4;
+constexpr double kShortestQueueGapS = 50e-6;
+constexpr double kLongestQueueGapS = 500e-6;
+
+void ListLaunches(const RoleTimeline& timeline, Launches& result) {
+  const std::vector<Column>& columns = timeline.role.columns;
+  std::unordered_map<uint64_t, uint32_t> last_by_communicator;
+  for (size_t step = 0; step < timeline.steps.size(); ++step) {
+    result.first_of_step.push_back(result.size());
+    for (uint32_t column = timeline.steps.first_column[step];
+         column < timeline.steps.first_column[step + 1]; ++column) {
+      if (column > 0 && columns[column].joins_previous) {
+        ++result.launches.back().end_column;
+        continue;
+      }
+      uint32_t& last =
+          last_by_communicator.try_emplace(columns[column].communicator_kind, kNone).first->second;
+      result.launches.push_back({column, column + 1, timeline.steps.slot_of[column], last});
+      last = result.size() - 1;
+    }
+  }
+  result.first_of_step.push_back(result.size());
+}
+
+LaunchRun RunOf(const Role& role, size_t member, std::span<const Event> events,
+                const Launch& launch) {
+  LaunchRun run;
+  const Event* first = nullptr;
+  int64_t end_ns = 0;
+  uint32_t trusted = 0;
+  for (uint32_t column = launch.first_column; column < launch.end_column; ++column) {
+    const uint32_t index = role.EventAt(member, column);
+    if (index == kNone) continue;
+    const Event& event = events[index];
+    run.follows_gap |= event.follows_gap;
+    if (!event.trusted()) continue;
+    end_ns = trusted++ == 0 ? event.end_ns : std::max(end_ns, event.end_ns);
+    if (first == nullptr || event.start_ns < first->start_ns) first = &event;
+  }
+  if (first == nullptr || trusted * 2 < launch.end_column - launch.first_column) return run;
+  run.start = Start::kFree;
+  run.start_s = ToSeconds(first->start_ns - events.front().start_ns);
+  run.end_s = ToSeconds(end_ns - events.front().start_ns);
+  if (first->enqueue_ns != 0 && !first->in_graph) {
+    run.enqueue_lead_s =
+        std::max(0.0, ToSeconds(first->OnHostClock(first->start_ns) - first->enqueue_ns));
+  }
+  return run;
+}
+
+// How near to another's end a start counts as queued. Launches on one communicator cannot overlap,
+// so by how much they seem to shows the error of the stamps.
+double QueueGapS(const Launches& result, const std::vector<uint32_t>& members) {
+  std::vector<double> overlaps_s;
+  for (const uint32_t member : members) {
+    const std::vector<LaunchRun>& runs = result.runs[member];
+    for (size_t i = 0; i < result.size(); ++i) {
+      const uint32_t serial = result.launches[i].serial;
+      if (serial != kNone && runs[i].timed() && runs[serial].timed() &&
+          runs[i].start_s < runs[serial].end_s) {
+        overlaps_s.push_back(runs[serial].end_s - runs[i].start_s);
+      }
+    }
+  }
+  return std::clamp(5 * MedianInPlace(overlaps_s), kShortestQueueGapS, kLongestQueueGapS);
+}
+
+uint32_t FindBehind(const Launches& result, const std::vector<uint32_t>& members, uint32_t index,
+                    double gap_s) {
+  for (uint32_t back = 1; back <= std::min(index, kNearbyLaunches); ++back) {
+    if (index - back == result.launches[index].serial) break;
+    int votes = 0;
+    for (const uint32_t member : members) {
+      const LaunchRun& run = result.runs[member][index];
+      const LaunchRun& earlier = result.runs[member][index - back];
+      if (run.timed() && earlier.timed())
+        votes += std::abs(run.start_s - earlier.end_s) <= gap_s ? 1 : -1;
+    }
+    if (votes > 0) return index - back;
+  }
+  return kNone;
+}
+
+void ClassifyStarts(const std::vector<Launch>& launches, double gap_s,
+                    std::vector<LaunchRun>& runs) {
+  for (uint32_t i = 0; i < launches.size(); ++i) {
+    if (!runs[i].timed()) continue;
+    bool unsure = false;
+    bool queued = false;
+    for (const uint32_t ahead : {launches[i].serial, launches[i].behind}) {
+      if (ahead == kNone) continue;
+      unsure |= !runs[ahead].timed() && i - ahead <= kNearbyLaunches;
+      queued |= runs[ahead].timed() && runs[i].start_s - runs[ahead].end_s <= gap_s;
+    }
+    runs[i].start = queued ? Start::kQueued : unsure ? Start::kUnsure : Start::kFree;
+  }
+}
+
+// A slot has work of its own if even one rank often starts it freely: that may be the straggler.
+void NoteSlotsWithWork(const std::vector<Launch>& launches, const std::vector<LaunchRun>& runs,
+                       std::vector<std::atomic<bool>>& has_work) {
+  std::vector<int32_t> balance(has_work.size());
+  for (size_t i = 0; i < launches.size(); ++i) {
+    balance[launches[i].slot] += runs[i].start == Start::kFree     ? 3
+                                 : runs[i].start == Start::kQueued ? -1
+                                                                   : 0;
+  }
+  for (size_t slot = 0; slot < balance.size(); ++slot) {
+    if (balance[slot] > 0 && !has_work[slot].load(std::memory_order_relaxed)) has_work[slot] = true;
+  }
+}
+
+}  // namespace
+
+Launches FindLaunches(const RoleTimeline& timeline, const Window& window) {
+  const Role& role = timeline.role;
+  Launches result;
+  ListLaunches(timeline, result);
+  result.runs.resize(role.ranks.size());
+  ParallelFor(role.ranks.size(), [&](size_t member) {
+    result.runs[member].reserve(result.size());
+    for (const Launch& launch : result.launches) {
+      result.runs[member].push_back(RunOf(role, member, window[role.ranks[member]], launch));
+    }
+  });
+
+  const std::vector<uint32_t> members = SampleMembers(role, kMembersSampled);
+  const double gap_s = QueueGapS(result, members);
+  for (uint32_t i = 0; i < result.size(); ++i)
+    result.launches[i].behind = FindBehind(result, members, i, gap_s);
+  std::vector<std::atomic<bool>> has_work(timeline.steps.slot_count);
+  ParallelFor(role.ranks.size(), [&](size_t member) {
+    ClassifyStarts(result.launches, gap_s, result.runs[member]);
+    NoteSlotsWithWork(result.launches, result.runs[member], has_work);
+  });
+  for (Launch& launch : result.launches) launch.rides_along = !has_work[launch.slot];
+  return result;
+}
+
+}  // namespace laggard

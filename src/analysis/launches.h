@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "analysis/role_timeline.h"
+
+namespace laggard {
+
+// The columns that a role runs in one kernel, and what holds that kernel back. Each link is the
+// index of an earlier launch, or kNone.
+struct Launch {
+  uint32_t first_column = 0;
+  uint32_t end_column = 0;
+  uint32_t slot = 0;
+  uint32_t serial = kNone;   // the last one on its communicator, which NCCL finishes first
+  uint32_t behind = kNone;   // one on another communicator at whose end it starts
+  uint32_t awaited = kNone;  // the one that the work leading up to it needs finished
+  // It is always queued, so it is issued with no work of its own before it.
+  bool rides_along = false;
+};
+
+enum class Start : uint8_t {
+  kUntimed,  // no record, or no trusted stamps
+  kUnsure,   // timed, but what came before it is not known
+  kFree,     // it started as soon as the rank's work for it was done
+  kQueued,   // it started as another ended, which hides when the rank was ready
+};
+
+// One rank's run of one launch. Times are on the rank's own clock, from its first event.
+struct LaunchRun {
+  double start_s = 0;
+  double end_s = 0;
+  float enqueue_lead_s = -1;  // from its enqueue to its start; negative when unknown
+  Start start = Start::kUntimed;
+  bool follows_gap = false;
+
+  bool timed() const { return start != Start::kUntimed; }
+};
+
+struct Launches {
+  std::vector<Launch> launches;
+  std::vector<uint32_t> first_of_step;       // by step, and one past the last
+  std::vector<std::vector<LaunchRun>> runs;  // by member and launch
+
+  size_t size() const { return launches.size(); }
+};
+
+// Fills in everything but Launch::awaited.
+Launches FindLaunches(const RoleTimeline& timeline, const Window& window);
+
+}  // namespace laggard

@@ -1,0 +1,161 @@
+#include "analysis/process_history.h"
+
+#include <algorithm>
+
+namespace laggard {
+namespace {
+
+// An operation that never finishes must not make its successors pile up.
+constexpr size_t kMostHeld = 1 << 16;
+constexpr size_t kMostNotes = 64;
+constexpr size_t kMostLanes = 1 << 22;
+// Times beyond this are damage, and sums of them would overflow.
+constexpr int64_t kLatestNs = int64_t{1} << 61;
+constexpr int64_t kLongestOperationNs = 7 * 86400 * kSecondNs;
+
+bool IsPlausibleTime(int64_t ns) { return ns > -kLatestNs && ns < kLatestNs; }
+
+bool HasPlausibleStamps(const Operation& operation) {
+  return IsPlausibleTime(operation.start_ns) && IsPlausibleTime(operation.end_ns) &&
+         operation.start_ns <= operation.end_ns &&
+         operation.end_ns - operation.start_ns < kLongestOperationNs;
+}
+
+}  // namespace
+
+void ProcessHistory::Add(const Block& block) {
+  for (const Communicator& communicator : block.communicators) AddCommunicator(communicator);
+  for (const ClockPair& clock : block.clocks) AddClock(clock);
+  for (const std::string& note : block.notes) {
+    if (notes_.size() < kMostNotes) notes_.insert(note);
+  }
+  if (block.life) {
+    operations_lost_ = std::max(operations_lost_, block.life->operations_lost);
+    unseen_ = block.life->unseen;
+  }
+
+  for (const Operation& operation : block.operations) {
+    if (!block.complete_up_to) {
+      Append(operation);
+    } else if (operation.issue_order < released_up_to_) {
+      ++operations_unusable_;
+    } else if (held_.empty() && operation.issue_order < *block.complete_up_to) {
+      Append(operation);
+    } else {
+      held_.push_back(operation);
+    }
+  }
+  if (held_.size() > kMostHeld) {
+    ReleaseHeld(std::numeric_limits<uint64_t>::max());
+  } else if (block.complete_up_to) {
+    ReleaseHeld(*block.complete_up_to);
+  }
+}
+
+void ProcessHistory::Close() {
+  ReleaseHeld(std::numeric_limits<uint64_t>::max());
+  if (ranks_.empty()) ranks_.emplace_back();
+  closed_ = true;
+}
+
+void ProcessHistory::AddCommunicator(const Communicator& communicator) {
+  if (RouteOf(communicator.index) != nullptr) return;
+  if (communicator.rank < 0 || communicator.rank >= communicator.size) return;
+  Device& device = devices_[communicator.device];
+  if (device.rank == kNone) {
+    device.rank = ranks_.size();
+    ranks_.emplace_back();
+  }
+  RankHistory& rank = ranks_[device.rank];
+  CommunicatorRoute route{&device, &rank, static_cast<uint32_t>(rank.memberships.size())};
+  route.collective_lanes.fill(kNone);
+  rank.memberships.push_back({communicator});
+  const auto after = std::ranges::upper_bound(routes_, communicator.index, {},
+                                              [](const auto& entry) { return entry.first; });
+  routes_.emplace(after, communicator.index, std::move(route));
+}
+
+// The shift stays as first seen. Following each new fit would put its jitter into own work.
+void ProcessHistory::AddClock(const ClockPair& clock) {
+  if (!IsPlausibleTime(clock.host_ns) || !IsPlausibleTime(clock.device_ns)) return;
+  Device& device = devices_[clock.device];
+  const int64_t offset_ns = clock.host_ns - clock.device_ns;
+  if (!device.shift_ns) device.shift_ns = offset_ns;
+  constexpr int64_t kLimit = std::numeric_limits<int32_t>::max();
+  device.host_ahead_us =
+      std::clamp(offset_ns / kMicrosecondNs - *device.shift_ns / kMicrosecondNs, -kLimit, kLimit);
+}
+
+void ProcessHistory::ReleaseHeld(uint64_t below_issue_order) {
+  if (held_.empty()) return;
+  std::ranges::stable_sort(held_, {}, &Operation::issue_order);
+  const auto end = std::ranges::lower_bound(held_, below_issue_order, {}, &Operation::issue_order);
+  for (auto operation = held_.begin(); operation != end; ++operation) {
+    Append(*operation);
+    released_up_to_ = operation->issue_order + 1;
+  }
+  held_.erase(held_.begin(), end);
+}
+
+ProcessHistory::CommunicatorRoute* ProcessHistory::RouteOf(uint32_t communicator) {
+  if (communicator < routes_.size() && routes_[communicator].first == communicator) {
+    return &routes_[communicator].second;
+  }
+  const auto found = std::ranges::lower_bound(routes_, communicator, {},
+                                              [](const auto& entry) { return entry.first; });
+  return found != routes_.end() && found->first == communicator ? &found->second : nullptr;
+}
+
+uint32_t ProcessHistory::LaneOf(CommunicatorRoute& route, const Operation& operation) {
+  const bool pairwise = IsPointToPoint(operation.function);
+  const int64_t peer_key =
+      int64_t{operation.peer} * 2 + (operation.function == Function::kSend ? 1 : 0);
+  uint32_t& lane = pairwise ? route.peer_lanes.try_emplace(peer_key, kNone).first->second
+                            : route.collective_lanes[static_cast<size_t>(operation.function)];
+  if (lane == kNone && route.rank->lanes.size() < kMostLanes) {
+    lane = route.rank->lanes.size();
+    route.rank->lanes.push_back(
+        {route.membership, operation.function, pairwise ? operation.peer : -1});
+  }
+  return lane;
+}
+
+void ProcessHistory::Append(const Operation& operation) {
+  CommunicatorRoute* route = RouteOf(operation.communicator);
+  const bool known = route != nullptr && static_cast<int>(operation.function) < kFunctionCount;
+  const uint32_t lane = known ? LaneOf(*route, operation) : kNone;
+  if (lane == kNone) {
+    ++operations_unusable_;
+    return;
+  }
+  Device& device = *route->device;
+  Event event;
+  event.lane = lane;
+  event.bytes = operation.bytes;
+  event.data_type = operation.data_type;
+  event.follows_gap = operation.follows_gap;
+  event.in_graph = operation.in_graph;
+  event.host_ahead_us = device.host_ahead_us;
+  event.enqueue_ns = IsPlausibleTime(operation.enqueue_ns) ? operation.enqueue_ns : 0;
+  event.joins_previous = operation.batch != 0 && operation.batch == device.last_batch;
+  device.last_batch = operation.batch;
+
+  // A number that stops advancing identifies nothing.
+  uint64_t& last_sequence = route->rank->lanes[lane].last_sequence;
+  event.sequence = operation.sequence == last_sequence ? kUnknownSequence : operation.sequence;
+  last_sequence = operation.sequence;
+
+  event.timing = operation.timing;
+  if (event.has_duration() && !HasPlausibleStamps(operation)) event.timing = Timing::kDistrusted;
+  if (event.has_duration()) {
+    event.start_ns = operation.start_ns + device.shift_ns.value_or(0);
+    event.end_ns = operation.end_ns + device.shift_ns.value_or(0);
+  } else {
+    event.start_ns = event.end_ns =
+        std::max(device.last_end_ns, event.enqueue_ns - event.OnHostClock(0));
+  }
+  device.last_end_ns = event.end_ns;
+  route->rank->events.push_back(event);
+}
+
+}  // namespace laggard

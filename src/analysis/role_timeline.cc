@@ -1,0 +1,85 @@
+#include "analysis/role_timeline.h"
+
+#include <algorithm>
+
+#include "analysis/statistics.h"
+
+namespace laggard {
+namespace {
+
+constexpr size_t kMembersTimed = 7;
+constexpr size_t kFewestStepsToSkipWarmUp = 6;
+
+// The member's last event in a step, or null if it has none there.
+const Event* LastEvent(const RoleTimeline& timeline, const Window& window, uint32_t member,
+                       size_t step) {
+  for (size_t column = timeline.steps.first_column[step + 1];
+       column-- > timeline.steps.first_column[step];) {
+    const uint32_t event = timeline.role.EventAt(member, column);
+    if (event != kNone) return &window[timeline.role.ranks[member]][event];
+  }
+  return nullptr;
+}
+
+void TimeEachStep(RoleTimeline& timeline, const Window& window) {
+  const std::vector<uint32_t> members = SampleMembers(timeline.role, kMembersTimed);
+  std::vector<int64_t> previous_ends_ns;
+  previous_ends_ns.reserve(members.size());
+  for (const uint32_t member : members)
+    previous_ends_ns.push_back(window[timeline.role.ranks[member]].front().start_ns);
+  std::vector<int64_t> durations_ns;
+  int64_t end_ns = previous_ends_ns.front();
+  for (size_t step = 0; step < timeline.steps.size(); ++step) {
+    durations_ns.clear();
+    for (size_t i = 0; i < members.size(); ++i) {
+      const Event* last = LastEvent(timeline, window, members[i], step);
+      if (last == nullptr) continue;
+      if (durations_ns.empty()) end_ns = last->OnHostClock(last->end_ns);
+      durations_ns.push_back(std::max<int64_t>(0, last->end_ns - previous_ends_ns[i]));
+      previous_ends_ns[i] = last->end_ns;
+    }
+    timeline.step_s.push_back(ToSeconds(MedianInPlace(durations_ns)));
+    timeline.step_end_ns.push_back(end_ns);
+  }
+}
+
+// Logs that hold only durations are stamped when they are written out, which may be seldom. Only
+// their whole span counts, and not even that if the operations would not fit into it.
+void SpreadSpanOverSteps(RoleTimeline& timeline, const Window& window) {
+  const std::span<const Event> events = window[timeline.role.ranks.front()];
+  const auto [first, last] = std::ranges::minmax(events, {}, &Event::end_ns);
+  double busy_s = 0;
+  for (const Event& event : events)
+    busy_s += &event == events.data() ? 0 : ToSeconds(event.duration_ns());
+  const double span_s = ToSeconds(last.end_ns - first.end_ns);
+  const double column_s = span_s * 2 > busy_s ? span_s / timeline.role.columns.size() : 0;
+  for (size_t step = 0; step < timeline.steps.size(); ++step) {
+    timeline.step_s.push_back(column_s * timeline.steps.Width(step));
+    timeline.step_end_ns.push_back(
+        first.end_ns +
+        static_cast<int64_t>(column_s * timeline.steps.first_column[step + 1] * kSecondNs));
+  }
+}
+
+}  // namespace
+
+RoleTimeline TimeSteps(Role role, const Window& window, bool opens_job) {
+  RoleTimeline timeline{std::move(role)};
+  timeline.opens_job = opens_job;
+  timeline.steps = FindSteps(timeline.role.columns);
+  if (timeline.role.evidence == Evidence::kDurations) {
+    SpreadSpanOverSteps(timeline, window);
+  } else {
+    TimeEachStep(timeline, window);
+  }
+  const Steps& steps = timeline.steps;
+  const auto is_scrap = [&](size_t step) { return steps.Width(step) * 2 < steps.period; };
+  const bool skip_first =
+      is_scrap(0) || steps.Width(0) == 1 || (opens_job && steps.size() >= kFewestStepsToSkipWarmUp);
+  timeline.first_judged = skip_first ? 1 : 0;
+  timeline.end_judged =
+      std::max(timeline.first_judged, steps.size() - (is_scrap(steps.size() - 1) ? 1 : 0));
+  return timeline;
+}
+
+}  // namespace laggard

@@ -1,0 +1,278 @@
+#include "analysis/roles.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <unordered_map>
+
+#include "base/hash.h"
+#include "base/parallel.h"
+
+namespace laggard {
+namespace {
+
+// Bounds the search in jobs where no two ranks are alike.
+constexpr size_t kMostRolesTried = 128;
+
+// A lane that is used all through, as against once at start-up or for a checkpoint.
+bool Recurs(size_t count, size_t total) { return count >= 4 && count * 1000 >= total; }
+
+uint64_t TokenOf(const Column& column) { return HashCombine(column.lane_kind, column.sequence); }
+
+// An event without a sequence number is lined up by its count in the window.
+template <typename Visit>
+void ForEachNumbered(std::span<const Event> events, size_t lane_count, Visit visit) {
+  std::vector<uint64_t> unnumbered(lane_count);
+  for (const Event& event : events) {
+    visit(event, event.sequence == kUnknownSequence ? kUnknownSequence - unnumbered[event.lane]++
+                                                    : event.sequence);
+  }
+}
+
+std::vector<uint64_t> TokensOf(std::span<const Event> events, const std::vector<LaneKind>& kinds) {
+  std::vector<uint64_t> tokens;
+  tokens.reserve(events.size());
+  ForEachNumbered(events, kinds.size(), [&](const Event& event, uint64_t sequence) {
+    tokens.push_back(HashCombine(kinds[event.lane].lane, sequence));
+  });
+  return tokens;
+}
+
+Evidence EvidenceOf(std::span<const Event> events) {
+  size_t trusted = 0;
+  size_t durations = 0;
+  size_t enqueues = 0;
+  for (const Event& event : events) {
+    trusted += event.trusted() ? 1 : 0;
+    durations += event.timing == Timing::kDurationOnly ? 1 : 0;
+    enqueues +=
+        event.timing == Timing::kUntimed && event.enqueue_ns != 0 && !event.in_graph ? 1 : 0;
+  }
+  if (trusted > 0 && trusted >= durations && trusted * 10 >= enqueues) return Evidence::kTimeline;
+  if (durations > 0) return Evidence::kDurations;
+  return enqueues * 2 > events.size() ? Evidence::kEnqueues : Evidence::kNothing;
+}
+
+// A role while its ranks are being found: the union of their programs.
+class RoleBuilder {
+ public:
+  RoleBuilder(uint32_t component, Evidence evidence) : component_(component) {
+    role_.evidence = evidence;
+  }
+
+  bool Accepts(uint32_t component, Evidence evidence, const std::vector<Column>& program) const {
+    if (component != component_ || evidence != role_.evidence) return false;
+    struct Tally {
+      size_t count = 0;
+      size_t shared = 0;
+    };
+    std::unordered_map<uint64_t, Tally> lanes;
+    size_t out_of_order = 0;
+    size_t cursor = 0;
+    for (const Column& column : program) {
+      const uint32_t position = Find(TokenOf(column), cursor);
+      Tally& lane = lanes[column.lane_kind];
+      ++lane.count;
+      if (position == kNone) continue;
+      ++lane.shared;
+      if (position >= cursor || !ordered()) {
+        cursor = position + 1;
+      } else if (++out_of_order > 2 + program.size() / 200) {
+        return false;
+      }
+    }
+    const auto lacked_by_role = [&](const auto& lane) {
+      return Recurs(lane.second.count, program.size()) &&
+             lane.second.shared * 10 < lane.second.count * 3;
+    };
+    const auto lacked_by_rank = [&](const auto& lane) {
+      return Recurs(lane.second, role_.columns.size()) && !lanes.contains(lane.first);
+    };
+    return std::ranges::none_of(lanes, lacked_by_role) &&
+           std::ranges::none_of(lane_counts_, lacked_by_rank) &&
+           std::ranges::any_of(lanes, [](const auto& lane) { return lane.second.shared > 0; });
+  }
+
+  // Adds the columns that the role lacks, each just before the next one that both have.
+  void Absorb(const std::vector<Column>& program) {
+    std::vector<Column> merged;
+    std::vector<Column> fresh;
+    size_t cursor = 0;
+    const auto copy_up_to = [&](size_t end) {
+      merged.insert(merged.end(), role_.columns.begin() + cursor, role_.columns.begin() + end);
+      cursor = end;
+    };
+    for (const Column& column : program) {
+      const uint32_t position = Find(TokenOf(column), cursor);
+      if (position == kNone) {
+        fresh.push_back(column);
+        ++lane_counts_[column.lane_kind];
+      } else if (position >= cursor) {
+        copy_up_to(position);
+        merged.insert(merged.end(), fresh.begin(), fresh.end());
+        fresh.clear();
+        copy_up_to(position + 1);
+        merged.back().joins_previous |= column.joins_previous;
+      }
+    }
+    copy_up_to(role_.columns.size());
+    merged.insert(merged.end(), fresh.begin(), fresh.end());
+    const bool grew = merged.size() != role_.columns.size();
+    role_.columns = std::move(merged);
+    if (grew) Index();
+  }
+
+  void AddRanks(const std::vector<uint32_t>& ranks) {
+    role_.ranks.insert(role_.ranks.end(), ranks.begin(), ranks.end());
+  }
+
+  Role Finish(const JobLayout& layout, const Window& window, const LaneKinds& kinds) {
+    if (!ordered()) InterleaveLanes();
+    std::ranges::sort(role_.ranks, [&](uint32_t a, uint32_t b) { return layout.RankBefore(a, b); });
+    const size_t width = role_.columns.size();
+    role_.events.assign(role_.ranks.size() * width, kNone);
+    ParallelFor(role_.ranks.size(), [&](size_t member) {
+      const uint32_t rank = role_.ranks[member];
+      const std::vector<uint64_t> tokens = TokensOf(window[rank], kinds[rank]);
+      size_t cursor = 0;
+      bool skipped = false;
+      for (uint32_t event = 0; event < tokens.size(); ++event) {
+        const uint32_t position = Find(tokens[event], cursor);
+        if (skipped) window[rank][event].follows_gap = true;
+        skipped = position < cursor && ordered();
+        if (skipped) continue;
+        role_.events[member * width + position] = event;
+        cursor = position + 1;
+      }
+    });
+    role_.pipelined = std::ranges::any_of(role_.columns, [&](const Column& column) {
+      return (IsPointToPoint(column.function) || column.function == Function::kSendRecv) &&
+             Recurs(lane_counts_[column.lane_kind], width);
+    });
+    return std::move(role_);
+  }
+
+ private:
+  // Logs that hold only durations list each communicator's operations apart.
+  bool ordered() const { return role_.evidence != Evidence::kDurations; }
+
+  uint32_t Find(uint64_t token, size_t likely_position) const {
+    if (likely_position < tokens_.size() && tokens_[likely_position] == token)
+      return likely_position;
+    if (positions_.empty()) return kNone;
+    for (size_t slot = token % positions_.size();; slot = (slot + 1) % positions_.size()) {
+      if (positions_[slot] == kNone || tokens_[positions_[slot]] == token) return positions_[slot];
+    }
+  }
+
+  void Index() {
+    tokens_.clear();
+    positions_.assign(2 * role_.columns.size() + 1, kNone);
+    for (const Column& column : role_.columns) {
+      size_t slot = TokenOf(column) % positions_.size();
+      while (positions_[slot] != kNone) slot = (slot + 1) % positions_.size();
+      positions_[slot] = tokens_.size();
+      tokens_.push_back(TokenOf(column));
+    }
+  }
+
+  // Spreads each communicator's columns evenly over the window, as the steps of a job do.
+  void InterleaveLanes() {
+    std::unordered_map<uint64_t, double> totals;
+    for (const Column& column : role_.columns) ++totals[column.communicator_kind];
+    std::unordered_map<uint64_t, double> seen;
+    std::multimap<double, Column> by_progress;
+    for (const Column& column : role_.columns) {
+      by_progress.emplace(++seen[column.communicator_kind] / totals[column.communicator_kind],
+                          column);
+    }
+    std::ranges::copy(std::views::values(by_progress), role_.columns.begin());
+    Index();
+  }
+
+  Role role_;
+  uint32_t component_;
+  std::map<uint64_t, size_t> lane_counts_;
+  std::vector<uint64_t> tokens_;     // by column
+  std::vector<uint32_t> positions_;  // an open-addressed table of columns, by token
+};
+
+std::vector<Column> ProgramOf(const JobRank& rank, std::span<const Event> events,
+                              const std::vector<LaneKind>& kinds) {
+  std::vector<Column> program;
+  program.reserve(events.size());
+  ForEachNumbered(events, kinds.size(), [&](const Event& event, uint64_t sequence) {
+    const RankLane& lane = rank.history->lanes[event.lane];
+    program.push_back({kinds[event.lane].lane, kinds[event.lane].communicator, sequence,
+                       event.bytes, rank.history->memberships[lane.membership].communicator.size,
+                       lane.function, event.joins_previous});
+  });
+  return program;
+}
+
+// Ranks whose programs are identical, the longest programs first.
+std::vector<std::vector<uint32_t>> GroupTwins(const JobLayout& layout, const Window& window,
+                                              const LaneKinds& kinds,
+                                              const std::vector<Evidence>& evidence) {
+  std::vector<uint64_t> hashes(window.size());
+  ParallelFor(window.size(), [&](size_t rank) {
+    uint64_t hash =
+        HashCombine(layout.ranks()[rank].component, static_cast<uint64_t>(evidence[rank]));
+    for (const Event& event : window[rank])
+      hash = HashCombine(hash, kinds[rank][event.lane].lane + event.sequence);
+    hashes[rank] = hash;
+  });
+  std::map<uint64_t, std::vector<uint32_t>> by_hash;
+  for (uint32_t rank = 0; rank < window.size(); ++rank) {
+    if (!window[rank].empty()) by_hash[hashes[rank]].push_back(rank);
+  }
+  std::vector<std::vector<uint32_t>> twins;
+  twins.reserve(by_hash.size());
+  for (auto& [hash, ranks] : by_hash) twins.push_back(std::move(ranks));
+  std::ranges::stable_sort(twins, std::greater{},
+                           [&](const auto& ranks) { return window[ranks.front()].size(); });
+  return twins;
+}
+
+}  // namespace
+
+std::vector<Role> FindRoles(const JobLayout& layout, const Window& window, const LaneKinds& kinds) {
+  std::vector<Evidence> evidence(window.size());
+  ParallelFor(window.size(), [&](size_t rank) { evidence[rank] = EvidenceOf(window[rank]); });
+
+  std::vector<RoleBuilder> builders;
+  for (const std::vector<uint32_t>& twins : GroupTwins(layout, window, kinds, evidence)) {
+    const uint32_t rank = twins.front();
+    const uint32_t component = layout.ranks()[rank].component;
+    const std::vector<Column> program = ProgramOf(layout.ranks()[rank], window[rank], kinds[rank]);
+    const auto tried = std::span(builders).first(std::min(builders.size(), kMostRolesTried));
+    const auto found = std::ranges::find_if(tried, [&](const RoleBuilder& builder) {
+      return builder.Accepts(component, evidence[rank], program);
+    });
+    RoleBuilder& builder =
+        found != tried.end() ? *found : builders.emplace_back(component, evidence[rank]);
+    builder.Absorb(program);
+    builder.AddRanks(twins);
+  }
+
+  std::vector<Role> roles;
+  roles.reserve(builders.size());
+  for (RoleBuilder& builder : builders) roles.push_back(builder.Finish(layout, window, kinds));
+  std::ranges::sort(roles, [&](const Role& a, const Role& b) {
+    return layout.RankBefore(a.ranks.front(), b.ranks.front());
+  });
+  return roles;
+}
+
+std::vector<uint32_t> SampleMembers(const Role& role, size_t most) {
+  const size_t count = std::min(most, role.ranks.size());
+  std::vector<uint32_t> members;
+  for (size_t i = 0; i < count; ++i) {
+    const size_t first = i * role.ranks.size() / count;
+    const size_t end = (i + 1) * role.ranks.size() / count;
+    members.push_back(first + HashCombine(i, 0) % (end - first));
+  }
+  return members;
+}
+
+}  // namespace laggard

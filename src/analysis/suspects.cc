@@ -1,0 +1,123 @@
+#include "analysis/suspects.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "analysis/excess.h"
+#include "analysis/statistics.h"
+
+namespace laggard {
+namespace {
+
+// Without a timeline, lateness includes what overlap hides, so it must be this much larger.
+constexpr double kCautionWithoutTimeline = 3.5;
+constexpr size_t kStepsOfOwnPast = 5;
+constexpr size_t kMostRolesCompared = 16;
+
+// A role's usual work in each step, over what it was at first.
+struct Growth {
+  uint32_t role = 0;
+  std::vector<double> work_s;
+  std::vector<double> ratio;
+};
+
+std::optional<Growth> GrowthOf(uint32_t index, const MeasuredRole& role, OwnPast& past) {
+  const RoleTimeline& timeline = role.timeline;
+  if (!role.work || timeline.steps.period == 0 || timeline.judged() < kStepsOfOwnPast)
+    return std::nullopt;
+  Growth growth{index, UsualWorkByStep(*role.work)};
+  std::vector<double> first_s;
+  for (size_t step = timeline.first_judged; first_s.size() < kStepsOfOwnPast; ++step) {
+    first_s.push_back(growth.work_s[step] / timeline.steps.Width(step));
+  }
+  const double past_s =
+      past.try_emplace(timeline.role.ranks.front(), MedianInPlace(first_s)).first->second;
+  if (past_s <= 0) return std::nullopt;
+  for (size_t step = 0; step < growth.work_s.size(); ++step) {
+    growth.ratio.push_back(growth.work_s[step] / timeline.steps.Width(step) / past_s);
+  }
+  return growth;
+}
+
+bool LiesOnOneHost(const Role& role, const JobLayout& layout) {
+  const std::string& host = layout.ranks()[role.ranks.front()].identity.host;
+  return role.ranks.size() == 1 ||
+         (!host.empty() && std::ranges::all_of(role.ranks, [&](uint32_t rank) {
+           return layout.ranks()[rank].identity.host == host;
+         }));
+}
+
+// Row 0 is `own`. The roles of a job take their steps together, so they are lined up by count.
+ExcessTable GrowthTable(const Growth& own, const std::vector<const Growth*>& others,
+                        const RoleTimeline& timeline) {
+  ExcessTable table(1 + others.size(), timeline.step_s, timeline.first_judged, timeline.end_judged);
+  for (size_t step = 0; step < own.ratio.size(); ++step) {
+    const double past_s = own.ratio[step] > 0 ? own.work_s[step] / own.ratio[step] : 0;
+    table.Row(0)[step] = own.work_s[step];
+    for (size_t i = 0; i < others.size(); ++i) {
+      table.Row(i + 1)[step] =
+          past_s * others[i]->ratio[step * others[i]->ratio.size() / own.ratio.size()];
+    }
+  }
+  table.CentreOnPeers();
+  return table;
+}
+
+void AddSlowedRoles(const std::vector<MeasuredRole>& roles, const JobLayout& layout,
+                    double min_share, OwnPast& past, std::vector<Suspect>& suspects) {
+  std::vector<Growth> growths;
+  for (uint32_t index = 0; index < roles.size(); ++index) {
+    if (std::optional<Growth> growth = GrowthOf(index, roles[index], past))
+      growths.push_back(std::move(*growth));
+  }
+  const auto component = [&](const Growth& growth) {
+    return layout.ranks()[roles[growth.role].timeline.role.ranks.front()].component;
+  };
+  for (const Growth& own : growths) {
+    const RoleTimeline& timeline = roles[own.role].timeline;
+    if (!LiesOnOneHost(timeline.role, layout)) continue;
+    std::vector<const Growth*> others;
+    for (const Growth& other : growths) {
+      if (&other != &own && component(other) == component(own) &&
+          others.size() < kMostRolesCompared)
+        others.push_back(&other);
+    }
+    const ExcessTable table = GrowthTable(own, others, timeline);
+    for (LateRun& run : FindLateRuns(table, min_share)) {
+      if (run.row != 0 || run.tentative) continue;
+      // Its peers getting faster is no fault of its own.
+      std::vector<double> ratios;
+      std::vector<double> normal_share(own.work_s.size(), 1);
+      for (const uint32_t step : run.late_steps) {
+        ratios.push_back(own.ratio[step]);
+        if (own.work_s[step] > 0) normal_share[step] = 1 - table.At(0, step) / own.work_s[step];
+      }
+      if (MedianInPlace(ratios) < 1 + min_share) continue;
+      for (run.row = 0; run.row < timeline.members(); ++run.row)
+        suspects.push_back({own.role, run, normal_share});
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Suspect> FindSuspects(const std::vector<MeasuredRole>& roles, const JobLayout& layout,
+                                  const Window& window, double min_cost_share, OwnPast& past) {
+  std::vector<Suspect> suspects;
+  for (uint32_t index = 0; index < roles.size(); ++index) {
+    const MeasuredRole& role = roles[index];
+    if (role.timeline.members() < 2) continue;
+    const double min_share = min_cost_share * (role.work ? 1 : kCautionWithoutTimeline);
+    for (LateRun& run : FindLateRuns(MeasureExcess(role, layout, window), min_share)) {
+      const bool durations_only = role.timeline.role.evidence == Evidence::kDurations;
+      if (run.tentative ? !role.work
+                        : durations_only && WaitsMoreThanPeers(role.timeline, window, run))
+        continue;
+      suspects.push_back({index, std::move(run)});
+    }
+  }
+  if (roles.size() > 1) AddSlowedRoles(roles, layout, min_cost_share, past, suspects);
+  return suspects;
+}
+
+}  // namespace laggard

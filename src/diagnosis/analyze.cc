@@ -1,0 +1,144 @@
+#include "diagnosis/analyze.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/disjoint_sets.h"
+#include "base/parallel.h"
+#include "diagnosis/job_engine.h"
+#include "diagnosis/scope.h"
+
+namespace laggard {
+namespace {
+
+constexpr size_t kLargestRead = 4096;
+
+// A source whose first blocks can be looked at before they are used.
+class Feed {
+ public:
+  explicit Feed(std::unique_ptr<BlockSource> source) : source_(std::move(source)) {}
+
+  const Process& process() const { return source_->process(); }
+
+  std::vector<Communicator> PeekCommunicators(size_t operations) {
+    std::vector<Communicator> communicators;
+    Block block;
+    for (size_t seen = 0;
+         seen < operations && source_->Next(block, std::min(operations - seen, kLargestRead));) {
+      seen += std::max<size_t>(block.operations.size(), 1);
+      communicators.insert(communicators.end(), block.communicators.begin(),
+                           block.communicators.end());
+      peeked_.push_back(block);
+    }
+    std::ranges::reverse(peeked_);
+    return communicators;
+  }
+
+  bool Next(Block& block, size_t operations_wanted) {
+    if (peeked_.empty()) return source_->Next(block, operations_wanted);
+    block = std::move(peeked_.back());
+    peeked_.pop_back();
+    return true;
+  }
+
+ private:
+  std::unique_ptr<BlockSource> source_;
+  std::vector<Block> peeked_;  // the next one last
+};
+
+struct Job {
+  std::string id;
+  std::vector<Feed*> feeds;
+};
+
+std::string IdOf(const Process& process) {
+  const SlurmIdentity& slurm = process.slurm;
+  if (slurm.job.empty()) return process.job_id;
+  return slurm.job + (slurm.step.empty() ? "" : "." + slurm.step) +
+         (slurm.restart_count == 0 ? "" : fmt::format(".restart{}", slurm.restart_count));
+}
+
+// Processes with no id are one job if communicators join them. It is named after its largest.
+void AddUnnamedJobs(const std::vector<Feed*>& feeds, std::vector<Job>& jobs) {
+  const size_t lookahead = WindowCutter(0, feeds.size()).lookahead();
+  std::vector<std::vector<Communicator>> communicators(feeds.size());
+  ParallelFor(feeds.size(),
+              [&](size_t i) { communicators[i] = feeds[i]->PeekCommunicators(lookahead); });
+  DisjointSets sets(feeds.size());
+  std::map<uint64_t, uint32_t> first_member;
+  for (uint32_t i = 0; i < feeds.size(); ++i) {
+    for (const Communicator& communicator : communicators[i])
+      sets.Join(i, first_member.try_emplace(communicator.id, i).first->second);
+  }
+  for (const std::vector<uint32_t>& set : sets.Sets()) {
+    Job& job = jobs.emplace_back();
+    std::pair<int32_t, uint64_t> largest;
+    for (const uint32_t i : set) {
+      job.feeds.push_back(feeds[i]);
+      for (const Communicator& communicator : communicators[i])
+        largest = std::max(largest, {communicator.size, communicator.id});
+    }
+    const Process& first = job.feeds.front()->process();
+    job.id = largest.first > 0 ? fmt::format("nccl-{:x}", largest.second)
+                               : fmt::format("{}-pid{}", first.host, first.pid.value_or(0));
+  }
+}
+
+std::vector<Job> SortIntoJobs(std::vector<Feed>& feeds) {
+  std::map<std::pair<std::string, std::string>, std::vector<Feed*>> by_id_and_cluster;
+  std::vector<Feed*> unnamed;
+  for (Feed& feed : feeds) {
+    std::string id = IdOf(feed.process());
+    (id.empty() ? unnamed : by_id_and_cluster[{std::move(id), feed.process().slurm.cluster}])
+        .push_back(&feed);
+  }
+  std::vector<Job> jobs;
+  jobs.reserve(by_id_and_cluster.size());
+  for (auto& [key, members] : by_id_and_cluster) jobs.push_back({key.first, std::move(members)});
+  AddUnnamedJobs(unnamed, jobs);
+  return jobs;
+}
+
+JobReport ReadToEnd(const Job& job, const EngineOptions& options, TimelineSink* timeline) {
+  std::vector<Process> processes;
+  processes.reserve(job.feeds.size());
+  for (const Feed* feed : job.feeds) processes.push_back(feed->process());
+  JobEngine engine(job.id, processes, options, timeline);
+  while (!engine.done()) {
+    ParallelFor(job.feeds.size(), [&](size_t process) {
+      thread_local Block block;
+      for (size_t wanted = 0; (wanted = engine.OperationsWanted(process)) > 0;) {
+        if (job.feeds[process]->Next(block, std::min(wanted, kLargestRead))) {
+          engine.Add(process, block);
+        } else {
+          engine.Close(process);
+        }
+      }
+    });
+    engine.Advance();
+  }
+  return engine.Finish();
+}
+
+}  // namespace
+
+std::vector<JobReport> Analyze(std::vector<std::unique_ptr<BlockSource>> sources,
+                               const EngineOptions& options, TimelineSink* timeline) {
+  // A fixed order, so that the order of the files cannot change the report.
+  std::ranges::stable_sort(sources, {}, [](const std::unique_ptr<BlockSource>& source) {
+    const Process& process = source->process();
+    return std::tie(process.global_rank, process.host, process.pid);
+  });
+  std::vector<Feed> feeds;
+  feeds.reserve(sources.size());
+  for (std::unique_ptr<BlockSource>& source : sources) feeds.emplace_back(std::move(source));
+  std::vector<JobReport> reports;
+  for (const Job& job : SortIntoJobs(feeds)) {
+    if (JobInScope(options.scope, job.id)) reports.push_back(ReadToEnd(job, options, timeline));
+  }
+  return reports;
+}
+
+}  // namespace laggard

@@ -1,0 +1,98 @@
+#include "diagnosis/job_summary.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <tuple>
+
+#include "diagnosis/blind_spots.h"
+#include "diagnosis/delay_findings.h"
+#include "diagnosis/mismatch_finding.h"
+#include "diagnosis/slow_findings.h"
+
+namespace laggard {
+namespace {
+
+void AddRanks(const JobLayout& layout, const JobTotals& totals, JobReport& report) {
+  std::vector<uint32_t> order(layout.ranks().size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, [&](uint32_t a, uint32_t b) { return layout.RankBefore(a, b); });
+  for (const uint32_t index : order) {
+    const RankTotals& sums = totals.ranks[index];
+    RankReport& rank = report.ranks.emplace_back(layout.ranks()[index].identity, sums.last_count,
+                                                 ToSeconds(sums.peers_waited_ns),
+                                                 ToSeconds(sums.own_wait_ns), sums.role);
+    if (totals.ranks_met && sums.transfer_ns > 0) {
+      rank.wait_s = ToSeconds(sums.wait_ns);
+      rank.transfer_s = ToSeconds(sums.transfer_ns);
+    }
+    if (sums.communicating_s <= 0) continue;
+    rank.compute_s = sums.work_s;
+    rank.overlap_hidden_share = sums.hidden_s / sums.communicating_s;
+    if (report.no_verdict.empty() && totals.largest_role > 1 && sums.usual_work_s > 0) {
+      report.slowest_rank_ratio =
+          std::max(report.slowest_rank_ratio.value_or(0), sums.work_s / sums.usual_work_s);
+    }
+  }
+}
+
+void AddFindings(const JobLayout& layout, const JobAnalysis& analysis, JobReport& report) {
+  const JobFacts facts{.gpus = std::max<size_t>(layout.world_size(), layout.ranks().size()),
+                       .gpus_recorded = layout.ranks().size(),
+                       .hosts = layout.HostCount(),
+                       .under_slurm = !layout.ranks().front().process->process().slurm.job.empty()};
+  for (const Delay& delay : analysis.Delays()) {
+    report.findings.push_back(DelayFinding(delay, layout.Identities(delay.ranks),
+                                           layout.Identities(delay.victims), facts));
+  }
+  for (const Slowdown& slowdown :
+       FindSlowdowns(analysis.bandwidth(), layout, report.steps ? report.steps->p50_s : 0)) {
+    if (report.start_ns && slowdown.end_ns >= *report.start_ns)
+      report.findings.push_back(SlowFinding(slowdown, layout, facts));
+  }
+  const bool mismatch_hung =
+      std::ranges::count(report.findings, Pattern::kMismatch, &Finding::pattern) > 0;
+  if (analysis.mismatch() && !mismatch_hung)
+    report.findings.push_back(MismatchFinding(*analysis.mismatch(), layout));
+  std::ranges::stable_sort(report.findings, std::greater{}, [](const Finding& finding) {
+    return std::pair(finding.kind == FindingKind::kHang, finding.gpu_hours_lost.value_or(0));
+  });
+  const JobTotals& totals = analysis.totals();
+  if (report.no_verdict.empty() && totals.ideal_s > 0) {
+    report.slowdown = std::max(1.0, totals.measured_s / totals.ideal_s);
+    report.gpu_hours_lost = facts.GpuHours(totals.measured_s - totals.ideal_s);
+  }
+}
+
+}  // namespace
+
+JobReport Summarise(const std::string& id, const std::deque<ProcessHistory>& processes,
+                    const JobLayout& layout, const JobAnalysis& analysis,
+                    std::vector<Finding> hangs) {
+  const JobTotals& totals = analysis.totals();
+  JobReport report{.id = id,
+                   .start_ns = totals.start_ns,
+                   .end_ns = totals.end_ns,
+                   .operations = totals.operations,
+                   .collectives_matched = totals.collectives_matched,
+                   .no_verdict = WhyNoVerdict(layout, totals),
+                   .blind_spots = BlindSpots(processes, layout, totals),
+                   .bandwidths = Bandwidths(analysis.bandwidth(), layout),
+                   .findings = std::move(hangs)};
+  std::set<std::string> kinds;
+  for (const ProcessHistory& process : processes) {
+    kinds.insert(process.process().input_kind);
+    report.simulated |= process.process().simulated;
+  }
+  kinds.erase("");
+  report.input_kinds.assign(kinds.begin(), kinds.end());
+  if (layout.world_size() > 0) report.world_size = layout.world_size();
+  if (totals.steps.count() > 0)
+    report.steps = {totals.steps.count(), totals.steps.Quantile(0.5), totals.steps.Quantile(0.99)};
+  if (layout.ranks().empty()) return report;
+  AddRanks(layout, totals, report);
+  AddFindings(layout, analysis, report);
+  return report;
+}
+
+}  // namespace laggard

@@ -1,0 +1,84 @@
+#include "diagnosis/scope.h"
+
+#include <algorithm>
+#include <charconv>
+#include <string_view>
+
+namespace laggard {
+namespace {
+
+// Whether `name` is `prefix`, or goes on after it with a dot.
+bool IsOrExtends(std::string_view name, std::string_view prefix) {
+  return name.starts_with(prefix) && (name.size() == prefix.size() || name[prefix.size()] == '.');
+}
+
+std::optional<uint64_t> ParseHexadecimal(std::string_view text) {
+  if (text.starts_with("0x") || text.starts_with("0X")) text.remove_prefix(2);
+  uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, 16);
+  return error == std::errc{} && end == text.data() + text.size() ? std::optional(value)
+                                                                  : std::nullopt;
+}
+
+bool TimesInScope(const Scope& scope, const JobReport& report) {
+  if (!scope.from && !scope.to) return true;
+  if (!report.start_ns || !report.end_ns) return false;
+  return (!scope.from || Resolve(*scope.from, *report.start_ns) <= *report.end_ns) &&
+         (!scope.to || Resolve(*scope.to, *report.start_ns) >= *report.start_ns);
+}
+
+}  // namespace
+
+bool JobInScope(const Scope& scope, const std::string& id) {
+  return scope.job.empty() || IsOrExtends(id, scope.job);
+}
+
+bool HostInScope(const Scope& scope, const std::string& host) {
+  return scope.hosts.empty() || std::ranges::any_of(scope.hosts, [&](const std::string& wanted) {
+           return IsOrExtends(host, wanted);
+         });
+}
+
+bool CommunicatorInScope(const Scope& scope, uint64_t id, const std::string& name) {
+  return scope.communicators.empty() ||
+         std::ranges::any_of(scope.communicators, [&](const std::string& wanted) {
+           return wanted == name || ParseHexadecimal(wanted) == id;
+         });
+}
+
+int64_t Resolve(const TimeBound& bound, int64_t job_start_ns) {
+  return bound.ns + (bound.from_job_start ? job_start_ns : 0);
+}
+
+bool Selection::Concerns(const Finding& finding) const {
+  if (finding.slow_operation) {
+    return std::ranges::any_of(finding.slow_operation->communicators,
+                               [&](uint64_t id) { return communicators_.contains(id); });
+  }
+  // Lost time spreads through the whole job, so only a hang may pass some ranks by.
+  if (finding.kind != FindingKind::kHang) return !ranks_.empty();
+  const auto selected = [&](const RankIdentity& rank) { return ranks_.contains(KeyOf(rank)); };
+  return std::ranges::any_of(finding.ranks, selected) ||
+         std::ranges::any_of(finding.victims, selected);
+}
+
+void Selection::Narrow(JobReport& report) const {
+  std::erase_if(report.ranks,
+                [&](const RankReport& rank) { return !ranks_.contains(KeyOf(rank.identity)); });
+  std::erase_if(report.bandwidths,
+                [&](const Bandwidth& row) { return !communicators_.contains(row.communicator); });
+  std::erase_if(report.findings, [&](const Finding& finding) { return !Concerns(finding); });
+}
+
+void ApplyScope(const Scope& scope, JobReport& report) {
+  const bool job_in_scope = JobInScope(scope, report.id.value_or("")) &&
+                            TimesInScope(scope, report) && scope.communicators.empty();
+  if (job_in_scope && scope.hosts.empty()) return;
+  Selection selection;
+  for (const RankReport& rank : report.ranks) {
+    if (job_in_scope && HostInScope(scope, rank.identity.host)) selection.AddRank(rank.identity);
+  }
+  selection.Narrow(report);
+}
+
+}  // namespace laggard
