@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "cli/inputs.h"
 #include "diagnosis/analyze.h"
+#include "diagnosis/scope.h"
 #include "report/labels.h"
 #include "report/text_report.h"
 
@@ -38,13 +39,17 @@ bool Restricts(const Scope& scope) {
 std::vector<JobReport> JobsInScope(Inputs inputs, const EngineOptions& options,
                                    TimelineSink* timeline) {
   std::vector<JobReport> jobs = Analyze(std::move(inputs.sources), options, timeline);
+  if (options.scope.from || options.scope.to) {
+    std::erase_if(jobs,
+                  [](const JobReport& job) { return job.findings.empty() && job.operations == 0; });
+  }
   for (JobReport& job : inputs.reports) {
+    ApplyScope(options.scope, job);
     jobs.push_back(std::move(job));
   }
   if (Restricts(options.scope)) {
-    std::erase_if(jobs, [](const JobReport& job) {
-      return job.findings.empty() && (job.ranks.empty() || job.operations == 0);
-    });
+    std::erase_if(jobs,
+                  [](const JobReport& job) { return job.findings.empty() && job.ranks.empty(); });
   }
   return jobs;
 }

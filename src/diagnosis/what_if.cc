@@ -9,7 +9,7 @@
 #include "analysis/statistics.h"
 #include "analysis/what_if_blame.h"
 #include "base/text.h"
-#include "model/rank_names.h"
+#include "diagnosis/delay_findings.h"
 
 namespace laggard {
 namespace {
@@ -23,8 +23,8 @@ bool IsPipelineTransfer(WorkType type) {
   return type >= WorkType::kForwardSend && type <= WorkType::kBackwardRecv;
 }
 
-double GpuHours(const WorkTrace& trace, double seconds) {
-  return std::max(0.0, seconds) * trace.world_size / 3600;
+JobFacts FactsOf(const WorkTrace& trace) {
+  return {.gpus = static_cast<size_t>(trace.world_size), .gpus_recorded = trace.ranks.size()};
 }
 
 StepTimes MeasuredSteps(const WhatIfReplay& replay) {
@@ -99,7 +99,7 @@ Finding Priced(const WorkTrace& trace, FindingKind kind, Pattern pattern, Gain g
           .pattern = pattern,
           .cause = kind == FindingKind::kImbalance ? Cause::kWorkload : Cause::kUnknown,
           .speedup_if_fixed = gain.speedup,
-          .gpu_hours_lost = GpuHours(trace, gain.lost_s)};
+          .gpu_hours_lost = FactsOf(trace).GpuHours(gain.lost_s)};
 }
 
 Finding Straggler(const WorkTrace& trace, const WhatIfBlame& blame, const SlowWorker& slow) {
@@ -152,27 +152,6 @@ Finding Rotating(const WorkTrace& trace, const WhatIfBlame& blame) {
   return finding;
 }
 
-void Explain(Finding& finding) {
-  const std::string who = DescribeRanks(finding.ranks);
-  if (finding.kind == FindingKind::kStraggler) {
-    finding.summary =
-        fmt::format("The job waits for {}, which computes for longer than its peers.", who);
-    finding.advice = {fmt::format(
-        "Check the clocks, power and temperature of the GPU of {}, and the load on its host.",
-        who)};
-  } else if (finding.pattern == Pattern::kStage) {
-    finding.summary =
-        fmt::format("The pipeline waits for {}, whose stage has more work than the others.", who);
-    finding.advice = {"Do not drain anything: no GPU is at fault.",
-                      "Move layers from the heavy stage to lighter ones."};
-  } else {
-    finding.summary = "The job waits for a different rank from step to step.";
-    finding.advice = {"Do not drain anything: no GPU is at fault.",
-                      "Balance sequence lengths between batches, and collect garbage on all ranks "
-                      "in the same step."};
-  }
-}
-
 void AddVerdicts(const WhatIfReplay& replay, const EngineOptions& options, JobReport& report) {
   const WorkTrace& trace = replay.trace();
   const WhatIfBlame blame = BlameWork(replay);
@@ -186,7 +165,7 @@ void AddVerdicts(const WhatIfReplay& replay, const EngineOptions& options, JobRe
     report.findings.push_back(HeavyStage(trace, blame));
   if (blame.even_steps.speedup >= least_imbalance)
     report.findings.push_back(Rotating(trace, blame));
-  std::ranges::for_each(report.findings, Explain);
+  for (Finding& finding : report.findings) ExplainDelay(FactsOf(trace), finding);
   std::ranges::stable_sort(report.findings, std::greater(), &Finding::gpu_hours_lost);
 
   if (blame.ideal_transfers.speedup >= least_imbalance) {
@@ -230,7 +209,7 @@ JobReport DiagnoseWorkTrace(const WorkTrace& trace, const EngineOptions& options
     return report;
   }
   report.slowdown = measured_s / ideal_s;
-  report.gpu_hours_lost = GpuHours(trace, measured_s - ideal_s);
+  report.gpu_hours_lost = FactsOf(trace).GpuHours(measured_s - ideal_s);
   if (trace.ranks.size() == 1) {
     report.no_verdict = "The trace has one worker, and so nobody to compare it with.";
   } else if (trace.step_count < kFewestStepsForBlame) {

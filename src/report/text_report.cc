@@ -148,7 +148,7 @@ std::string Cost(const Finding& finding) {
 }
 
 std::string_view LateSideText(LateSide side) {
-  if (side == LateSide::kCpu) return "the CPU: it issues its operations late, and the GPU runs dry";
+  if (side == LateSide::kCpu) return "the CPU: it issues its operations late";
   return side == LateSide::kGpu ? "the GPU: operations are issued in time, and start late" : "";
 }
 
