@@ -10,6 +10,7 @@ namespace laggard {
 namespace {
 
 constexpr double kLeastAgreeingShare = 0.8;
+constexpr size_t kLongestFinalDisagreement = 3;
 constexpr size_t kLeastEvidence = 3;
 // A free difference of clocks makes chance agreement easier.
 constexpr size_t kLeastEvidenceWithSkew = 8;
@@ -67,7 +68,12 @@ bool Agree(const std::vector<Pair>& pairs, int64_t skew_ns, const AlignmentRules
       return late_ns <= other_ns + slack_ns && -late_ns <= one_ns + slack_ns;
     return std::abs(late_ns) <= slack_ns + 0.25 * std::min(one_ns, other_ns);
   };
-  return std::ranges::count_if(pairs, agrees) >= kLeastAgreeingShare * pairs.size();
+  // After a kernel that the profiler missed, nothing agrees any more.
+  const bool ends_in_disagreement =
+      pairs.size() > kLongestFinalDisagreement &&
+      std::none_of(pairs.end() - kLongestFinalDisagreement - 1, pairs.end(), agrees);
+  return !ends_in_disagreement &&
+         std::ranges::count_if(pairs, agrees) >= kLeastAgreeingShare * pairs.size();
 }
 
 int64_t MedianSkewNs(std::vector<Pair> pairs) {

@@ -38,7 +38,8 @@ bool IsOf(const Process& process, const InspectorLine& line) {
 }
 
 void NoteDamage(const std::string& path, const InspectorScanner& scanner, InspectorPart& part) {
-  for (const std::string& damage : scanner.Damage()) part.notes.push_back(path + ": " + damage);
+  for (const std::string& damage : scanner.Damage())
+    part.notes.push_back(fmt::format("{}: {}", path, damage));
 }
 
 class StreamedPart : public InspectorPart {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <map>
-#include <random>
 
+#include "base/hash.h"
 #include "base/time.h"
 #include "support/files.h"
 #include "support/profiler_samples.h"
@@ -182,12 +182,12 @@ TEST_F(InspectorTest, BatchesOneLaunchAndNotQueuedOnes) {
 }
 
 TEST_F(InspectorTest, WorksOutWhichSendsAndRecvsWereLost) {
-  const std::string evaluation(12, 'S');
-  for (const std::string& pattern : {PipelineSteps(20, 8), PipelineSteps(12, 64),
-                                     PipelineSteps(8, 8) + evaluation + PipelineSteps(8, 8) +
-                                         evaluation + PipelineSteps(8, 8)}) {
-    std::mt19937 random(1);
-    const auto is_lost = [&](size_t i) { return i < 4 || random() % 20 == 0; };
+  const std::string training = PipelineSteps(8, 8);
+  const std::string with_evaluation = training + std::string(12, 'S');
+  const std::vector<std::string> patterns = {PipelineSteps(20, 8), PipelineSteps(12, 64),
+                                             with_evaluation + (with_evaluation + training)};
+  const auto is_lost = [](size_t i) { return i < 4 || HashCombine(1, i) % 20 == 0; };
+  for (const std::string& pattern : patterns) {
     EXPECT_EQ(UnknownAndWrong(pattern, is_lost), std::pair(0, 0)) << pattern;
   }
 }
@@ -198,10 +198,12 @@ TEST_F(InspectorTest, BridgesARingThatOverflowed) {
 }
 
 TEST_F(InspectorTest, StopsPairingAfterALossWithNoPattern) {
-  std::mt19937 random(2);
-  std::string pattern;
-  while (pattern.size() < 200) pattern += random() % 2 == 0 ? 'S' : 'R';
-  EXPECT_EQ(UnknownAndWrong(pattern, [](size_t i) { return i == 120; }), std::pair(79, 0));
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    std::string pattern;
+    while (pattern.size() < 200) pattern += HashText(pattern, seed) % 2 == 0 ? 'S' : 'R';
+    EXPECT_EQ(UnknownAndWrong(pattern, [](size_t i) { return i == 120; }), std::pair(79, 0))
+        << pattern;
+  }
   EXPECT_THAT(Read(InspectorSample{.function = "Send", .number = 2}.Line()).notes,
               Contains(HasSubstr("not paired")));
 }

@@ -14,7 +14,7 @@ constexpr size_t kContext = 512;
 constexpr uint64_t kLongestShortLoss = 16;
 // Matches that make a pattern believable: one that nothing contradicts, and one that breaks off.
 constexpr int64_t kLeastUnbrokenMatches = 4;
-constexpr int64_t kLeastBrokenMatches = 16;
+constexpr int64_t kLeastBrokenMatches = 24;
 
 // How well the surroundings of two positions agree.
 struct Agreement {

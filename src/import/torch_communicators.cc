@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <tuple>
 
@@ -273,13 +274,12 @@ class Assigner {
   static void Join(std::vector<Guess>& guesses, int64_t slot, Series series) {
     for (const bool same_slot : {true, false}) {
       // Neighbouring ranks are the likeliest partners.
-      for (auto guess = guesses.rbegin(); guess != guesses.rend(); ++guess) {
-        Team& team = guess->team;
+      for (auto& [guess_slot, team] : std::views::reverse(guesses)) {
         const int32_t size = team.front().stated_size();
         const auto is_same_gpu = [&](const Series& member) {
           return member.trace == series.trace && member.device == series.device;
         };
-        if ((guess->slot == slot) != same_slot || (!same_slot && std::min(slot, guess->slot) < 0) ||
+        if ((guess_slot == slot) != same_slot || (!same_slot && std::min(slot, guess_slot) < 0) ||
             size == std::ssize(team) || std::ranges::any_of(team, is_same_gpu) ||
             (size != 0 && series.stated_size() != 0 && size != series.stated_size())) {
           continue;

@@ -184,6 +184,14 @@ TEST_F(TorchTraceTest, KeepsOperationsThatDoNotEndTogetherFromVerdicts) {
   EXPECT_THAT(ranks[0].notes, Contains(HasSubstr("in no verdict")));
 }
 
+TEST_F(TorchTraceTest, DoesNotMatchPastAMissingKernel) {
+  std::vector<std::string> kernels = GroupKernels(1);
+  Add(TraceFile(0, 2, kernels));
+  kernels.erase(kernels.begin() + 25);
+  Add(TraceFile(1, 2, kernels));
+  EXPECT_EQ(Read().at(1).operations.back().function, Function::kSendRecv);
+}
+
 TEST_F(TorchTraceTest, PairsMessagesAndHidesUnevenSizes) {
   Add(TraceFile(2, 4,
                 {Kernel(10, 9, InGroup("send", 8, R"(, "Dst Rank": 3)")),
