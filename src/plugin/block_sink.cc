@@ -112,7 +112,8 @@ void BlockSink::Write(Item& item, uint64_t dropped) {
     block.operations.front().follows_gap = true;
   }
   if (block.life) {
-    if (block.life->operations_lost > 0) ReportLoss("operations came faster than they were read");
+    if (block.life->operations_lost > 0)
+      ReportLoss("operations came too fast, or on too many communicators");
     block.life->operations_lost += dropped + writer_.operations_lost();
     if (const std::optional<uint64_t> bytes = OtherThreadsIoBytes()) {
       block.life->io_bytes = io_bytes_ = std::max(io_bytes_, *bytes);

@@ -2,12 +2,13 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <new>
-#include <span>
 
 namespace laggard::plugin {
 
@@ -20,10 +21,10 @@ class EventRing {
   static constexpr uint64_t kLengthMask = 15;
 
   EventRing() {
-    void* memory =
-        mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     if (memory == MAP_FAILED) throw std::bad_alloc();
-    // Otherwise each fork would make the callbacks fault on every page again.
+    // The pages are mapped now, and not shared with children, so callbacks never fault on them.
     madvise(memory, kBytes, MADV_DONTFORK);
     words_ = static_cast<uint64_t*>(memory);
   }
@@ -49,6 +50,7 @@ class EventRing {
       if (position + kLength >= tail_.load(std::memory_order_acquire) + kWords) return 0;
     } while (
         !head_.compare_exchange_weak(position, position + 1 + kLength, std::memory_order_relaxed));
+    __builtin_prefetch(&At(position + kPrefetchWords), 1);
     const auto* bytes = reinterpret_cast<const char*>(&payload);
     for (uint64_t i = 0; i < kLength; ++i) {
       std::memcpy(&At(position + 1 + i), bytes + i * sizeof(uint64_t), sizeof(uint64_t));
@@ -57,31 +59,56 @@ class EventRing {
     return position;
   }
 
-  // Calls `visit(position, header, payload)` for each record that was whole at the start.
+  // A record, while it is being visited.
+  struct Record {
+    const uint64_t* words = nullptr;
+    uint64_t position = 0;
+    uint64_t header = 0;
+
+    uint64_t length() const { return header & kLengthMask; }
+    uint64_t Word(uint64_t index) const { return words[(position + 1 + index) % kWords]; }
+
+    template <typename Payload>
+    Payload As() const {
+      std::array<uint64_t, sizeof(Payload) / sizeof(uint64_t)> payload{};
+      for (size_t i = 0; i < payload.size(); ++i) payload[i] = Word(i);
+      return std::bit_cast<Payload>(payload);
+    }
+  };
+
+  // Calls `visit(record)` for each record that was whole at the start.
   template <typename Visitor>
   void Drain(Visitor&& visit) {
+    constexpr uint64_t kWordsPerStep = 1024;
+    uint64_t* const words = words_;
     const uint64_t end = pushed_up_to();
-    std::array<uint64_t, kLengthMask> payload{};
-    for (uint64_t position = drained_up_to(); position < end;) {
-      const std::atomic_ref first_word(At(position));
-      const uint64_t header = first_word.load(std::memory_order_acquire);
-      if (header == 0) break;
-      const uint64_t length = header & kLengthMask;
-      for (uint64_t i = 0; i < length; ++i) {
-        payload[i] = At(position + 1 + i);
-        At(position + 1 + i) = 0;  // any word may be a header on the next lap
+    for (uint64_t position = drained_up_to(); position < end; Free(position)) {
+      for (const uint64_t stop = std::min(end, position + kWordsPerStep); position < stop;) {
+        const uint64_t header =
+            std::atomic_ref(words[position % kWords]).load(std::memory_order_acquire);
+        if (header == 0) return Free(position);
+        __builtin_prefetch(&words[(position + kPrefetchWords) % kWords], 1);
+        visit(Record{words, position, header});
+        position += 1 + (header & kLengthMask);
       }
-      first_word.store(0, std::memory_order_relaxed);
-      tail_.store(position + 1 + length, std::memory_order_release);
-      visit(position, header, std::span<const uint64_t>(payload.data(), length));
-      position += 1 + length;
     }
   }
 
  private:
+  static constexpr uint64_t kPrefetchWords = 128;
   static constexpr size_t kBytes = kWords * sizeof(uint64_t);
 
   uint64_t& At(uint64_t position) { return words_[position % kWords]; }
+
+  // Any word may be a header on the next lap, so all are cleared.
+  void Free(uint64_t end) {
+    for (uint64_t position = drained_up_to(); position < end;) {
+      const uint64_t count = std::min(end - position, kWords - position % kWords);
+      std::memset(&At(position), 0, count * sizeof(uint64_t));
+      position += count;
+    }
+    tail_.store(end, std::memory_order_release);
+  }
 
   uint64_t* words_ = nullptr;
   alignas(64) std::atomic<uint64_t> head_ = 1;

@@ -4,13 +4,14 @@
 
 #include <cstdint>
 #include <ctime>
+#include <span>
 
 #include "base/time.h"
 #include "model/operation.h"
 
 namespace laggard::plugin {
 
-// Calls and operations are known by their position in the ring, cut to this many bits. 0 is none.
+// Calls and operations are known by their position in the ring. A handle holds its low bits.
 inline constexpr int kIdBits = 48;
 inline constexpr uint64_t kIdMask = (uint64_t{1} << kIdBits) - 1;
 
@@ -44,13 +45,17 @@ struct IssueEvent {
   bool symmetric = false;
 };
 
-// One channel of an operation began or ended on the GPU.
+struct Stamp {
+  int64_t device_ns = 0;  // 0 if NCCL gave nothing that could be a time
+  uint8_t channel = 0;
+};
+
+// Some channels of an operation began or ended on the GPU.
 struct StampEvent {
   uint64_t operation_id = 0;
-  int64_t device_ns = 0;
-  int64_t host_ns = 0;  // 0 for most: the clock is read about twice for each operation
-  uint8_t channel = 0;
+  int64_t host_ns = 0;  // when the first of them was seen; may be 0
   bool is_end = false;
+  std::span<const Stamp> stamps;
 };
 
 inline int64_t ReadClockNs(clockid_t clock = CLOCK_MONOTONIC) {

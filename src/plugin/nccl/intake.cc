@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plugin/nccl/names.h"
+#include "plugin/nccl/tracker.h"
 
 namespace laggard::plugin {
 namespace {
@@ -13,6 +14,14 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr uint64_t kMostWordsForNewWork = EventRing::kWords / 2;
 // Scattered losses would spoil every step; one long gap spoils few.
 constexpr uint64_t kShortestGap = 1024;
+
+// Beyond the year 2116. It keeps sums of stamps from overflowing.
+constexpr uint64_t kLargestStampNs = uint64_t{1} << 62;
+
+// The last position before `position` that has these low bits.
+uint64_t WholeId(uint64_t low_bits, uint64_t position) {
+  return position - ((position - low_bits) & kIdMask);
+}
 
 uint32_t CommunicatorOf(void* context) { return static_cast<uint32_t>(IdOf(context) >> 16); }
 
@@ -137,6 +146,45 @@ void* Intake::Issue(void* context, const Slot& slot, void* call, IssueEvent& eve
   }
   if (event.to_self) return nullptr;
   return id == 0 ? Drop() : MakeHandle(Tag::kOperation, id & kIdMask);
+}
+
+void Intake::PushClockedStamp(uint64_t key, uint64_t channel, uint64_t timer_ns) {
+  last_clocked_.store(key, kRelaxed);
+  ring_.Push(key | channel << 8, std::array{timer_ns, static_cast<uint64_t>(ReadClockNs())});
+}
+
+void Intake::Drain(Tracker& tracker) {
+  constexpr uint64_t kChannelMask = 0xff00;
+  std::array<Stamp, kMostChannels> run;
+  size_t run_length = 0;
+  uint64_t run_key = 0;
+  uint64_t run_position = 0;
+  int64_t run_host_ns = 0;
+  const auto end_run = [&] {
+    if (run_length == 0) return;
+    tracker.Add(StampEvent{WholeId(run_key >> 16, run_position), run_host_ns,
+                           (run_key & kKindMask) == kEnd, std::span(run).first(run_length)});
+    run_length = run_key = 0;
+  };
+  ring_.Drain([&](const EventRing::Record& record) {
+    const uint64_t key = record.header & ~(kChannelMask | EventRing::kLengthMask);
+    if (key != run_key || run_length == run.size()) {
+      end_run();
+      if (key == kCall) return tracker.Add(record.position, record.As<CallEvent>());
+      if (key == kIssue) {
+        auto issue = record.As<IssueEvent>();
+        if (issue.call_id != 0) issue.call_id = WholeId(issue.call_id, record.position);
+        return tracker.Add(record.position, issue);
+      }
+      run_key = key;
+      run_position = record.position;
+      run_host_ns = record.length() > 1 ? static_cast<int64_t>(record.Word(1)) : 0;
+    }
+    const uint64_t timer_ns = record.Word(0);
+    run[run_length++] = {timer_ns < kLargestStampNs ? static_cast<int64_t>(timer_ns) : 0,
+                         static_cast<uint8_t>(record.header >> 8)};
+  });
+  end_run();
 }
 
 }  // namespace laggard::plugin

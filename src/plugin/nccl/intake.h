@@ -14,6 +14,8 @@
 
 namespace laggard::plugin {
 
+class Tracker;
+
 // Contexts and handles are a tag and a number, never an address, so one that is stale or comes
 // from another process is harmless.
 enum class Tag : uint8_t { kContext = 0xa1, kIgnored, kCall, kCapturedCall, kOperation, kChannel };
@@ -54,24 +56,8 @@ class Intake {
     PushStamp(kEnd, IdOf(channel), number, timer_ns);
   }
 
-  // Calls `reader.Add(id, CallEvent)`, `Add(id, IssueEvent)` and `Add(StampEvent)` in order.
-  template <typename Reader>
-  void Drain(Reader& reader) {
-    ring_.Drain([&](uint64_t position, uint64_t header, std::span<const uint64_t> payload) {
-      const uint64_t kind = header & kKindMask;
-      if (kind == kCall) {
-        reader.Add(position & kIdMask, Unpack<CallEvent>(payload));
-      } else if (kind == kIssue) {
-        reader.Add(position & kIdMask, Unpack<IssueEvent>(payload));
-      } else {
-        reader.Add(StampEvent{.operation_id = header >> 16,
-                              .device_ns = static_cast<int64_t>(payload[0]),
-                              .host_ns = payload.size() > 1 ? static_cast<int64_t>(payload[1]) : 0,
-                              .channel = static_cast<uint8_t>(header >> 8),
-                              .is_end = kind == kEnd});
-      }
-    });
-  }
+  // Gives the tracker all events so far, in order.
+  void Drain(Tracker& tracker);
 
   const EventRing& ring() const { return ring_; }
   uint64_t dropped() const { return dropped_.load(std::memory_order_relaxed); }
@@ -98,22 +84,17 @@ class Intake {
   };
   static constexpr size_t kSlotCount = 4096;
 
-  template <typename Event>
-  static Event Unpack(std::span<const uint64_t> payload) {
-    Event event;
-    std::memcpy(static_cast<void*>(&event), payload.data(), sizeof event);
-    return event;
-  }
-
-  void PushStamp(Kind kind, uint64_t operation_id, uint64_t channel, uint64_t timer_ns) {
+  // Reads the clock only for the first of a run of stamps.
+  [[gnu::always_inline]] void PushStamp(Kind kind, uint64_t operation_id, uint64_t channel,
+                                        uint64_t timer_ns) {
     const uint64_t key = operation_id << 16 | kind;
     if (last_clocked_.load(std::memory_order_relaxed) == key) [[likely]] {
       ring_.Push(key | channel << 8, timer_ns);
-      return;
+    } else {
+      PushClockedStamp(key, channel, timer_ns);
     }
-    last_clocked_.store(key, std::memory_order_relaxed);
-    ring_.Push(key | channel << 8, std::array<uint64_t, 2>{timer_ns, uint64_t(ReadClockNs())});
   }
+  void PushClockedStamp(uint64_t key, uint64_t channel, uint64_t timer_ns);
 
   Slot* Find(void* context);
   bool Admit();

@@ -24,6 +24,41 @@ constexpr int64_t kAbortToFinalizeNs = 1500 * kMillisecondNs;
 // The least time by which a kernel must follow another's stamps to be surely a different one.
 constexpr int64_t kDistinctNs = 2048;
 
+// These two return false if there was nothing new.
+bool AddStarts(PendingOperation& pending, std::span<const Stamp> starts) {
+  const size_t before = pending.stamps.size();
+  pending.stamps.resize(before + starts.size());
+  ChannelStamps* next = &pending.stamps[before];
+  uint64_t started = pending.started_channels;
+  for (const Stamp& start : starts) {
+    const uint64_t bit = uint64_t{1} << start.channel;
+    if ((started & bit) != 0) continue;
+    started |= bit;
+    next->start_ns = start.device_ns;
+    next++->channel = start.channel;
+  }
+  pending.stamps.resize(next - pending.stamps.data());
+  return std::exchange(pending.started_channels, started) != started;
+}
+
+bool AddEnds(PendingOperation& pending, std::span<const Stamp> ends) {
+  const std::span all(pending.stamps);
+  uint8_t ended = pending.ended_channels;
+  for (const Stamp& end : ends) {
+    // Channels mostly end in the order in which they began.
+    auto found = all.begin() + ended;
+    if (found == all.end() || found->channel != end.channel) {
+      found = std::ranges::find(all, end.channel, &ChannelStamps::channel);
+    }
+    // A second end belongs to some other operation.
+    if (found == all.end() || found->ended) continue;
+    found->end_ns = end.device_ns;
+    found->ended = true;
+    ++ended;
+  }
+  return std::exchange(pending.ended_channels, ended) != ended;
+}
+
 bool MayEndInAbort(const PendingOperation& pending, int64_t now_ns) {
   return pending.ended_channels > 0 &&
          pending.last_event_host_ns - pending.first_stamp_host_ns >= kStuckNs &&
@@ -57,7 +92,8 @@ uint64_t OperationQueue::SequenceOf(const IssueEvent& issue) {
   return next++;
 }
 
-PendingOperation& OperationQueue::Add(const IssueEvent& issue, int64_t call_ns, uint32_t& batches) {
+PendingOperation& OperationQueue::Add(uint64_t id, const IssueEvent& issue, int64_t call_ns,
+                                      uint32_t& batches) {
   const bool first_of_plan = issue.plan == 0 || issue.plan != nccl_plan_;
   if (first_of_plan) {
     nccl_plan_ = issue.plan;
@@ -65,7 +101,7 @@ PendingOperation& OperationQueue::Add(const IssueEvent& issue, int64_t call_ns, 
     batch_ = batches = std::max(batches + 1, 1U);
     previous_plan_host_ns_ = std::exchange(plan_host_ns_, issue.host_ns);
   }
-  PendingOperation& pending = queue_.emplace_back();
+  PendingOperation& pending = *queue_.emplace_back(&table_.Add(id));
   pending.operation = {.sequence = SequenceOf(issue),
                        .bytes = issue.bytes,
                        .enqueue_ns = call_ns != 0 ? call_ns : issue.host_ns,
@@ -96,29 +132,11 @@ PendingOperation& OperationQueue::Add(const IssueEvent& issue, int64_t call_ns, 
   return pending;
 }
 
-void OperationQueue::Add(PendingOperation& pending, const StampEvent& stamp, int64_t now_ns) {
-  std::vector<ChannelStamps>& all = pending.stamps;
-  const auto is_channel = [&](const ChannelStamps& s) { return s.channel == stamp.channel; };
-  if (stamp.is_end) {
-    // Channels mostly end in the order in which they began.
-    auto found = all.begin() + pending.ended_channels;
-    if (found == all.end() || !is_channel(*found)) found = std::ranges::find_if(all, is_channel);
-    // A second end belongs to some other operation.
-    if (found == all.end() || found->ended) return;
-    found->end_ns = stamp.device_ns;
-    found->ended = true;
-    ++pending.ended_channels;
-    if (pending.all_channels_ended()) newest_ended_ = std::max(newest_ended_, pending.serial);
-  } else {
-    const uint64_t bit = uint64_t{1} << stamp.channel;
-    if ((pending.started_channels & bit) != 0) return;
-    pending.started_channels |= bit;
-    if (all.empty()) {
-      all.reserve(std::min<size_t>(pending.expected_channels, kMostChannels));
-      pending.first_stamp_host_ns = now_ns;
-    }
-    all.push_back({.start_ns = stamp.device_ns, .channel = stamp.channel});
-  }
+void OperationQueue::Add(PendingOperation& pending, const StampEvent& event, int64_t now_ns) {
+  if (pending.released) return;
+  if (pending.stamps.empty()) pending.first_stamp_host_ns = now_ns;
+  if (!(event.is_end ? AddEnds(pending, event.stamps) : AddStarts(pending, event.stamps))) return;
+  if (pending.all_channels_ended()) newest_ended_ = std::max(newest_ended_, pending.serial);
   pending.last_event_host_ns = now_ns;
   if (issued_ - pending.serial > kQueuedBehindToOverwrite) {
     pending.may_be_overwritten = true;
@@ -136,7 +154,7 @@ Hazard OperationQueue::HazardOfBroadcasts(const PendingOperation& pending) const
 }
 
 OperationQueue::Finished OperationQueue::NewestFinished(int64_t quiet_since_ns) const {
-  for (const PendingOperation& pending : std::views::reverse(queue_)) {
+  for (const PendingOperation& pending : std::views::reverse(operations())) {
     if (pending.ended_channels == 0 || pending.has_open_channel() ||
         pending.last_event_host_ns > quiet_since_ns) {
       continue;
@@ -183,7 +201,10 @@ void OperationQueue::Hand(PendingOperation& pending, const Receiver& receiver) {
 }
 
 void OperationQueue::PopReleased() {
-  while (!queue_.empty() && queue_.front().released) queue_.pop_front();
+  while (!queue_.empty() && queue_.front()->released) {
+    table_.Remove(*queue_.front());
+    queue_.pop_front();
+  }
 }
 
 // The operations of one kernel may finish in any order, but no kernel passes an earlier one.
@@ -192,7 +213,7 @@ void OperationQueue::ReleaseWhile(int64_t quiet_since_ns,
                                   const Receiver& receiver) {
   std::optional<Finished> newest;
   uint64_t blocked_plan = UINT64_MAX;
-  for (PendingOperation& pending : queue_) {
+  for (PendingOperation& pending : operations()) {
     if (pending.plan > blocked_plan) break;
     if (pending.released) continue;
     if (ready(pending) && IsOver(pending, quiet_since_ns, newest)) {
@@ -205,7 +226,7 @@ void OperationQueue::ReleaseWhile(int64_t quiet_since_ns,
 }
 
 void OperationQueue::MarkOverwritten() {
-  if (!queue_.empty() && queue_.front().serial < overwritable_below_)
+  if (!queue_.empty() && queue_.front()->serial < overwritable_below_)
     judge_.MarkOverwritten(queue_);
 }
 
@@ -219,13 +240,14 @@ void OperationQueue::Release(int64_t now_ns, const Receiver& receiver) {
 void OperationQueue::ReleaseAtEnd(int64_t now_ns, const Receiver& receiver) {
   MarkOverwritten();
   std::optional<Finished> newest;
-  const bool work_is_left = std::ranges::any_of(queue_, [&](const PendingOperation& pending) {
+  const bool work_is_left = std::ranges::any_of(operations(), [&](const PendingOperation& pending) {
     return !pending.released && !IsOver(pending, INT64_MAX, newest);
   });
-  const auto stuck = std::ranges::find_if(queue_, [&](const PendingOperation& pending) {
-    return !pending.released && MayEndInAbort(pending, now_ns);
-  });
-  if (work_is_left && stuck != queue_.end()) aborted_from_ = stuck->serial;
+  for (const PendingOperation& pending : operations()) {
+    if (work_is_left && !pending.released && MayEndInAbort(pending, now_ns)) {
+      aborted_from_ = std::min(aborted_from_, pending.serial);
+    }
+  }
   ReleaseWhile(
       INT64_MAX, [&](const PendingOperation& pending) { return pending.serial < aborted_from_; },
       receiver);
@@ -233,15 +255,15 @@ void OperationQueue::ReleaseAtEnd(int64_t now_ns, const Receiver& receiver) {
 
 bool OperationQueue::ReleaseOldest(const Receiver& receiver) {
   if (queue_.empty()) return false;
-  const PendingOperation& oldest = queue_.front();
+  const PendingOperation& oldest = *queue_.front();
   if (oldest.has_open_channel() && newest_ended_ <= oldest.serial) return false;
-  Hand(queue_.front(), receiver);
+  Hand(*queue_.front(), receiver);
   PopReleased();
   return true;
 }
 
 void OperationQueue::ListUnfinished(size_t most, std::vector<Operation>& out) const {
-  for (const PendingOperation& pending : queue_) {
+  for (const PendingOperation& pending : operations()) {
     const bool finished = !pending.expects_stamps ||
                           (pending.all_channels_ended() && pending.serial < aborted_from_ &&
                            judge_.PlausibleStartNs(pending, /*ended=*/true) != 0);

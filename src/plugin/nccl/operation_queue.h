@@ -5,10 +5,11 @@
 #include <deque>
 #include <functional>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include "plugin/nccl/events.h"
-#include "plugin/nccl/pending_operation.h"
+#include "plugin/nccl/pending_table.h"
 #include "plugin/nccl/stamp_judge.h"
 
 namespace laggard::plugin {
@@ -24,14 +25,15 @@ class OperationQueue {
  public:
   using Receiver = std::function<void(const PendingOperation&)>;
 
-  OperationQueue(NcclMode mode, uint32_t device) : mode_(mode), device_(device) {}
+  OperationQueue(NcclMode mode, uint32_t device, PendingTable& table)
+      : mode_(mode), device_(device), table_(table) {}
 
   void Add(const CallEvent& call);
   void AddSendToSelf() { hazard_ = Hazard::kThisPlan; }
   // The result stays where it is until it has been released. `call_ns` is 0 if unknown. `batches`
   // counts the kernels of the process.
-  PendingOperation& Add(const IssueEvent& issue, int64_t call_ns, uint32_t& batches);
-  void Add(PendingOperation& pending, const StampEvent& stamp, int64_t now_ns);
+  PendingOperation& Add(uint64_t id, const IssueEvent& issue, int64_t call_ns, uint32_t& batches);
+  void Add(PendingOperation& pending, const StampEvent& event, int64_t now_ns);
 
   // Hands over the operations that are over, with their stamps judged.
   void Release(int64_t now_ns, const Receiver& receiver);
@@ -43,7 +45,7 @@ class OperationQueue {
   // Appends the oldest `most` operations that are not known to have finished.
   void ListUnfinished(size_t most, std::vector<Operation>& out) const;
 
-  const std::deque<PendingOperation>& pending() const { return queue_; }
+  const std::deque<PendingOperation*>& pending() const { return queue_; }
   uint32_t device() const { return device_; }
   const StampJudge& judge() const { return judge_; }
 
@@ -63,13 +65,17 @@ class OperationQueue {
   void ReleaseWhile(int64_t quiet_since_ns,
                     const std::function<bool(const PendingOperation&)>& ready,
                     const Receiver& receiver);
+  auto operations() const {
+    return queue_ | std::views::transform([](PendingOperation* p) -> auto& { return *p; });
+  }
   void Hand(PendingOperation& pending, const Receiver& receiver);
   void PopReleased();
   void MarkOverwritten();
 
   const NcclMode mode_;
   const uint32_t device_;
-  std::deque<PendingOperation> queue_;
+  PendingTable& table_;
+  std::deque<PendingOperation*> queue_;
   StampJudge judge_;
 
   std::array<uint64_t, kFunctionCount> next_sequence_ = {};

@@ -25,7 +25,7 @@ enum class Hazard : uint8_t {
 };
 
 // An operation between its issue and the verdict on its stamps. Host times are monotonic.
-struct PendingOperation {
+struct OperationState {
   Operation operation;
   uint64_t id = 0;
   uint64_t serial = 0;  // counts the communicator's operations
@@ -36,7 +36,6 @@ struct PendingOperation {
   int64_t first_stamp_host_ns = 0;
   int64_t last_event_host_ns = 0;
 
-  std::vector<ChannelStamps> stamps;
   uint64_t started_channels = 0;  // a bit set
   uint8_t expected_channels = 0;  // 0 when unknown
   uint8_t ended_channels = 0;
@@ -46,6 +45,10 @@ struct PendingOperation {
   uint32_t broadcasts_before = 0;  // calls on its communicator since the previous operation
   uint32_t unmatched_calls = 0;    // earlier calls that have not become an operation
   bool released = false;
+};
+
+struct PendingOperation : OperationState {
+  std::vector<ChannelStamps> stamps;
 
   bool has_open_channel() const { return ended_channels < stamps.size(); }
   bool all_channels_ended() const {

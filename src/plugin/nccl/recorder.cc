@@ -11,9 +11,9 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr milliseconds kPause{25};
+constexpr milliseconds kPause{50};
 constexpr milliseconds kBusyPause{4};
-constexpr uint64_t kBusyWords = EventRing::kWords / 16;
+constexpr uint64_t kBusyWords = EventRing::kWords / 12;
 
 constexpr int64_t kFlushNs = 900 * kMillisecondNs;
 constexpr size_t kFlushOperations = 4096;

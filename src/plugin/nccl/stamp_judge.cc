@@ -25,7 +25,7 @@ constexpr uint64_t kProbationOperations = 128;
 
 }  // namespace
 
-void StampJudge::MarkOverwritten(std::deque<PendingOperation>& queue) const {
+void StampJudge::MarkOverwritten(const std::deque<PendingOperation*>& queue) const {
   struct Later {
     int64_t start_ns = kNever;       // the earliest among later operations
     int64_t plan_start_ns = kNever;  // and among later kernels
@@ -33,7 +33,8 @@ void StampJudge::MarkOverwritten(std::deque<PendingOperation>& queue) const {
   };
   std::array<Later, kMostChannels> channels;
   uint64_t plan = 0;
-  for (PendingOperation& pending : std::views::reverse(queue)) {
+  for (PendingOperation* queued : std::views::reverse(queue)) {
+    PendingOperation& pending = *queued;
     if (pending.stamps.empty()) continue;
     if (pending.plan != plan) {
       for (Later& later : channels) later.plan_start_ns = later.start_ns;
@@ -100,7 +101,7 @@ StampJudge::Verdict StampJudge::CheckAgainstCall(const PendingOperation& pending
   return early_ns > kFarTooEarlyNs || streak >= kStreakToDistrust ? Verdict::kBad : Verdict::kGood;
 }
 
-void StampJudge::Judge(PendingOperation& pending) {
+[[gnu::flatten]] void StampJudge::Judge(PendingOperation& pending) {
   NoteHazard(pending);
   if (pending.plan != plan_) {
     plan_ = pending.plan;

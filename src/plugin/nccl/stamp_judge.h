@@ -18,7 +18,7 @@ namespace laggard::plugin {
 class StampJudge {
  public:
   // Marks the stamps that are later than those of a later operation.
-  void MarkOverwritten(std::deque<PendingOperation>& queue) const;
+  void MarkOverwritten(const std::deque<PendingOperation*>& queue) const;
 
   // Sets the timing, start and end. Operations come in the order of their kernels.
   void Judge(PendingOperation& pending);

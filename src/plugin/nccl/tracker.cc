@@ -15,9 +15,6 @@ constexpr size_t kMostListedPerCommunicator = 256;
 // A call that is no operation by then is counted as unseen.
 constexpr int64_t kCallSettlesNs = kSecondNs;
 
-// Beyond the year 2116. It keeps sums of stamps from overflowing.
-constexpr int64_t kLargestStampNs = int64_t{1} << 62;
-
 }  // namespace
 
 void Tracker::SetTime(int64_t now_ns, int64_t unix_offset_ns) {
@@ -40,7 +37,7 @@ void Tracker::Note(const std::string& text) {
 void Tracker::Add(const Communicator& communicator) {
   if (clocks_.size() <= communicator.device) clocks_.resize(communicator.device + 1);
   block_.communicators.push_back(communicator);
-  queues_.try_emplace(communicator.index, mode_, communicator.device);
+  queues_.try_emplace(communicator.index, mode_, communicator.device, table_);
 }
 
 void Tracker::Add(uint64_t id, const CallEvent& call) {
@@ -61,11 +58,13 @@ int64_t Tracker::MatchCall(const IssueEvent& issue) {
   const auto call = std::ranges::lower_bound(calls_, issue.call_id, {}, &Call::id);
   if (call == calls_.end() || call->id != issue.call_id) {
     uint64_t& unseen = unseen_[static_cast<size_t>(issue.function)];
-    if (unseen > 0) --unseen;
+    if (unseen == 0) return 0;
+    --unseen;
+    if (unseen_since_last_operation_ > 0) --unseen_since_last_operation_;
     return 0;
   }
-  if (call->hides_work()) {
-    if (PendingOperation* next = Find(call->next_operation_id).pending) --next->unmatched_calls;
+  if (call->hides_work() && call->next_operation_id != 0) {
+    if (PendingOperation* next = table_.Find(call->next_operation_id)) --next->unmatched_calls;
   }
   call->matched = true;
   const int64_t call_ns = call->host_ns;
@@ -86,7 +85,7 @@ void Tracker::SettleCalls(int64_t called_before_ns) {
   while (!calls_.empty() && (calls_.front().matched || calls_.front().host_ns < called_before_ns)) {
     if (calls_.front().hides_work()) {
       ++unseen_[static_cast<size_t>(calls_.front().function)];
-      if (followed_calls_ == 0) gap_ = true;
+      if (followed_calls_ == 0) ++unseen_since_last_operation_;
     }
     calls_.pop_front();
     if (followed_calls_ > 0) --followed_calls_;
@@ -94,7 +93,7 @@ void Tracker::SettleCalls(int64_t called_before_ns) {
 }
 
 bool Tracker::MakeRoom() {
-  if (entries_.size() < kMostPending) return true;
+  if (table_.size() < kMostPending) return true;
   const auto longest = std::ranges::max_element(
       queues_, {}, [](const auto& entry) { return entry.second.pending().size(); });
   return longest->second.ReleaseOldest(receiver());
@@ -114,33 +113,24 @@ void Tracker::Add(uint64_t id, const IssueEvent& issue) {
     gap_ = true;
     return;
   }
-  PendingOperation& pending = queue.Add(issue, call_ns, batches_);
-  pending.id = id;
+  PendingOperation& pending = queue.Add(id, issue, call_ns, batches_);
   pending.operation.issue_order = issue_order;
   pending.operation.enqueue_ns += unix_offset_ns_;
-  pending.operation.follows_gap = std::exchange(gap_, false);
+  pending.operation.follows_gap = gap_ || unseen_since_last_operation_ > 0;
+  gap_ = false;
+  unseen_since_last_operation_ = 0;
   FollowCalls(pending, issue.call_id != 0 ? issue.call_id : id);
-  entries_[id] = {&pending, &queue};
 }
 
-Tracker::Entry Tracker::Find(uint64_t operation_id) {
-  if (last_found_id_ == operation_id) return last_found_;
-  const auto found = entries_.find(operation_id);
-  if (found == entries_.end()) return {};
-  last_found_id_ = operation_id;
-  last_found_ = found->second;
-  return found->second;
-}
-
-void Tracker::Add(const StampEvent& stamp) {
-  const auto [pending, queue] = Find(stamp.operation_id);
+void Tracker::Add(const StampEvent& event) {
+  PendingOperation* pending = table_.Find(event.operation_id);
   if (pending == nullptr) return;
-  StampEvent checked = stamp;
-  if (stamp.device_ns < 0 || stamp.device_ns >= kLargestStampNs) checked.device_ns = 0;
-  ClockFit& clock = clocks_[queue->device()];
-  if (stamp.host_ns != 0 && checked.device_ns != 0) clock.Add(stamp.host_ns, stamp.device_ns);
+  OperationQueue& queue = queues_.at(pending->operation.communicator);
+  ClockFit& clock = clocks_[queue.device()];
+  const int64_t device_ns = event.stamps.front().device_ns;
+  if (event.host_ns != 0 && device_ns != 0) clock.Add(event.host_ns, device_ns);
   pending->clock_offset_ns = clock.offset_ns();
-  queue->Add(*pending, checked, now_ns_);
+  queue.Add(*pending, event, now_ns_);
 }
 
 OperationQueue::Receiver Tracker::receiver() {
@@ -148,8 +138,6 @@ OperationQueue::Receiver Tracker::receiver() {
 }
 
 void Tracker::Receive(const PendingOperation& pending) {
-  entries_.erase(pending.id);
-  last_found_ = {};
   block_.operations.push_back(pending.operation);
   block_.operations.back().follows_gap |= pending.unmatched_calls > 0;
 }
@@ -165,10 +153,9 @@ void Tracker::ReleaseAtEnd(uint32_t communicator) {
 }
 
 Block Tracker::Remove(uint32_t communicator) {
-  for (const PendingOperation& pending : queues_.at(communicator).pending()) {
-    entries_.erase(pending.id);
+  for (const PendingOperation* pending : queues_.at(communicator).pending()) {
+    table_.Remove(*pending);
   }
-  last_found_ = {};
   queues_.erase(communicator);
   return {.complete_up_to = CompleteUpTo(), .ended = {{communicator, now_ns_ + unix_offset_ns_}}};
 }
@@ -177,7 +164,7 @@ uint64_t Tracker::CompleteUpTo() const {
   uint64_t order = next_issue_order_;
   for (const auto& [index, queue] : queues_) {
     if (queue.pending().empty()) continue;
-    order = std::min(order, queue.pending().front().operation.issue_order);
+    order = std::min(order, queue.pending().front()->operation.issue_order);
   }
   return order;
 }
@@ -210,6 +197,7 @@ Block Tracker::TakeBlock() {
     }
   }
   Block block = std::exchange(block_, {});
+  block_.operations.reserve(block.operations.size());
   if (!std::ranges::is_sorted(block.operations, {}, &Operation::issue_order)) {
     std::ranges::sort(block.operations, {}, &Operation::issue_order);
   }

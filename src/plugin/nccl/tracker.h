@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "model/block.h"
@@ -30,7 +29,7 @@ class Tracker {
   void Add(const Communicator& communicator);
   void Add(uint64_t id, const CallEvent& call);
   void Add(uint64_t id, const IssueEvent& issue);
-  void Add(const StampEvent& stamp);
+  void Add(const StampEvent& event);
   // Says something in the report, once.
   void Note(const std::string& text);
 
@@ -60,12 +59,6 @@ class Tracker {
     bool hides_work() const { return !matched && !IsPointToPoint(function); }
   };
 
-  struct Entry {
-    PendingOperation* pending = nullptr;
-    OperationQueue* queue = nullptr;
-  };
-
-  Entry Find(uint64_t operation_id);
   int64_t MatchCall(const IssueEvent& issue);
   void FollowCalls(PendingOperation& pending, uint64_t before_id);
   bool MakeRoom();
@@ -78,15 +71,14 @@ class Tracker {
   int64_t now_ns_ = 0;
   int64_t unix_offset_ns_ = 0;
 
+  PendingTable table_;
   std::map<uint32_t, OperationQueue> queues_;
   std::vector<ClockFit> clocks_;  // by device
-  std::unordered_map<uint64_t, Entry> entries_;
-  uint64_t last_found_id_ = 0;  // stamps come in runs
-  Entry last_found_;
 
   std::deque<Call> calls_;
   size_t followed_calls_ = 0;  // how many at the front have a next operation
   std::array<uint64_t, kFunctionCount> unseen_ = {};
+  uint64_t unseen_since_last_operation_ = 0;
 
   uint64_t next_issue_order_ = 0;
   uint32_t batches_ = 0;
