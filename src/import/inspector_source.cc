@@ -333,6 +333,7 @@ class InspectorSource : public BlockSource {
 InspectorRecord InspectorPart::Adopt(const InspectorLine& line) {
   if (communicators.empty()) {
     process = {.host = std::string(line.host), .pid = line.pid, .input_kind = "NCCL Inspector log"};
+    process.stamps_lag = true;
     first_dump_us = line.record.dump_us;
   }
   // The newest are the likeliest, in a process that makes communicators again and again.

@@ -30,6 +30,8 @@ struct Process {
   std::string input_kind;     // for people: "Laggard recording", "NCCL Inspector log"
   bool kernel_events = true;  // false when GPU times were not asked for
   bool simulated = false;     // only ever shown; no verdict depends on it
+  // Durations are exact, but each is placed in time by a callback that may come late.
+  bool stamps_lag = false;
 
   bool operator==(const Process&) const = default;
 };
