@@ -175,9 +175,14 @@ size_t InputFile::Append(std::string& text, size_t size) {
   return text.size() - before;
 }
 
-std::string InputFile::ReadRest() {
+std::string InputFile::ReadRest(size_t most_bytes) {
   std::string text;
-  while (Append(text, std::clamp(text.size(), kChunkBytes, 256 * kChunkBytes)) > 0) {
+  struct stat status{};
+  if (stat(stored_path_.c_str(), &status) == 0) {
+    text.reserve(std::min<size_t>(status.st_size + 2 * kChunkBytes, most_bytes));
+  }
+  while (text.size() < most_bytes &&
+         Append(text, std::min(kChunkBytes, most_bytes - text.size())) > 0) {
   }
   return text;
 }
@@ -195,12 +200,6 @@ void InputFile::Seek(uint64_t position) {
   while (position_ < position &&
          Read(skipped.data(), std::min<uint64_t>(position - position_, skipped.size())) > 0) {
   }
-}
-
-std::string ReadHead(const std::string& path, size_t size) {
-  std::string head;
-  InputFile(path).Append(head, size);
-  return head;
 }
 
 }  // namespace laggard

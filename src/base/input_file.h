@@ -30,8 +30,8 @@ class InputFile {
   size_t Read(char* buffer, size_t size);
   // Adds up to `size` bytes to `text` and returns how many; 0 only at the end.
   size_t Append(std::string& text, size_t size);
-  // Everything from the position on.
-  std::string ReadRest();
+  // Everything from the position on, or the first `most_bytes` of it.
+  std::string ReadRest(size_t most_bytes = SIZE_MAX);
   // In a gzipped file this costs as much as reading, from the start if it goes backwards.
   void Seek(uint64_t position);
 
@@ -44,8 +44,5 @@ class InputFile {
   uint64_t position_ = 0;
   std::unique_ptr<Inflater> inflater_;
 };
-
-// The first `size` bytes of a file's content, or all of it if it is shorter.
-std::string ReadHead(const std::string& path, size_t size);
 
 }  // namespace laggard

@@ -143,7 +143,7 @@ class HangWriter {
       case State::kNotStarted:
         return fmt::format("issued {}, which never started on the GPU", owed);
       case State::kLagging:
-        return fmt::format("never finished {}, which the other ranks did", Call(*origin.own));
+        return fmt::format("fell behind and never finished {}", Call(*origin.own));
       case State::kInside:
         break;
     }
@@ -218,16 +218,21 @@ class HangWriter {
 
   void WriteAdvice(const HangOrigin& origin) {
     const RankIdentity& identity = job_.ranks[origin.rank].identity;
-    const std::string name = DescribeRanks({identity});
-    const std::string on_host = identity.host.empty() ? "on its host" : "on " + identity.host;
+    const std::string name = DescribeRanks(finding_.ranks);
+    const bool is_one = finding_.ranks.size() == 1;
+    const std::string logs = (is_one ? "the log of " : "the logs of ") + name;
+    const std::vector<std::string> hosts = HostsOf(finding_.ranks);
+    const std::string on_host = !hosts.empty() ? "on " + FormatList(hosts)
+                                : is_one       ? "on the host of " + name
+                                               : "on the hosts of " + name;
     const std::string see_stack =
         is_live_ && identity.pid
-            ? fmt::format("see where it is, {}: py-spy dump --native --pid {}", on_host,
-                          *identity.pid)
+            ? fmt::format("see where {} is, on {}: py-spy dump --native --pid {}",
+                          is_one ? "it" : DescribeRanks({identity}), identity.host, *identity.pid)
             : fmt::format(
-                  "read the last lines of {}'s log; if it hangs again, take its stack with "
+                  "read the end of {}; if the job hangs again, take a stack there with "
                   "py-spy dump --native",
-                  name);
+                  logs);
     const std::string see_gpu =
         fmt::format("look for GPU errors {}: dmesg -T | grep -i xid", on_host);
     std::vector<std::string>& advice = finding_.advice;
@@ -240,39 +245,37 @@ class HangWriter {
             "TORCH_DISTRIBUTED_DEBUG=DETAIL stops at the first call that differs"};
         break;
       case State::kSilent:
-        advice = {
-            fmt::format("read the end of {}'s log, and look for its killer {}: dmesg -T | grep "
-                        "-iE 'killed process|xid'",
-                        name, on_host),
-            "the job cannot recover: stop it, and restart from the last checkpoint"};
+        advice = {fmt::format("read the end of {}, and look for a kill {}: dmesg -T | grep "
+                              "-iE 'killed process|xid'",
+                              logs, on_host),
+                  "the job cannot recover: stop it, and restart from the last checkpoint"};
         break;
       case State::kExited:
       case State::kLeft:
         advice = {
-            fmt::format("read the end of {}'s log for an exception; if there is none, it may "
-                        "have run out of batches before its peers",
-                        name)};
+            fmt::format("read the end of {} for an exception; if there is none, the batches "
+                        "may have run out there first",
+                        logs)};
         break;
       case State::kBusy:
         advice = {"it may yet arrive, as after a checkpoint: do not drain anything", see_stack,
                   "if the work is meant, give the process group a timeout that outlasts it"};
         break;
       case State::kNeverIssued:
-        advice = {
-            origin.own ? see_gpu : see_stack,
-            "usual causes are a stuck data loader, a lock, a caught exception, or a branch that "
-            "only this rank takes"};
-        break;
+        if (!origin.own) {
+          advice = {see_stack,
+                    "usual causes are a stuck data loader, a lock, a caught exception, or a "
+                    "branch that not all ranks take"};
+          break;
+        }
+        [[fallthrough]];
       case State::kNotStarted:
       case State::kLagging:
         advice = {see_gpu, "if there are none, suspect a kernel of the job's own that never ends"};
         break;
       case State::kInside:
-        advice = {
-            fmt::format("check the links, and dmesg for Xid and NIC errors, on {}",
-                        HostsOf(finding_.ranks).empty() ? "these ranks' hosts"
-                                                        : FormatList(HostsOf(finding_.ranks))),
-            "restart with NCCL_DEBUG=WARN; if it recurs on other hosts, try a newer NCCL"};
+        advice = {fmt::format("check the links, and dmesg for Xid and NIC errors, {}", on_host),
+                  "restart with NCCL_DEBUG=WARN; if it recurs on other hosts, try a newer NCCL"};
         break;
     }
   }

@@ -262,7 +262,7 @@ class DumpReader {
 }  // namespace
 
 FlightDump ReadFlightDump(const std::string& path) try {
-  const std::string content = ReadHead(path, kMostFileBytes + 1);
+  const std::string content = InputFile(path).ReadRest(kMostFileBytes + 1);
   if (content.size() > kMostFileBytes) throw DataError("it is larger than 512 MiB");
   const DataTree tree =
       IsPickle(content) ? ParsePickle(content) : ParseJsonTree(DecodeText(content));

@@ -19,7 +19,7 @@ bool IsJsonStatus(std::string_view text) {
 }
 
 std::vector<RasSnapshot> ReadSnapshots(const std::string& path) try {
-  const std::string text = DecodeText(ReadHead(path, kMostFileBytes + 1));
+  const std::string text = DecodeText(InputFile(path).ReadRest(kMostFileBytes + 1));
   if (text.size() > kMostFileBytes) throw DataError("it is larger than 512 MiB");
   std::vector<RasSnapshot> snapshots = IsJsonStatus(text) ? ParseRasJson(text) : ParseRasText(text);
   if (snapshots.empty()) throw DataError("it holds no RAS status");

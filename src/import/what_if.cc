@@ -67,7 +67,7 @@ std::multimap<std::string_view, std::string_view> MetaValues(std::string_view te
 }
 
 WorkTrace ReadLayout(const std::string& trace_path, const fs::path& meta_path) {
-  const std::string text = ReadHead(meta_path, kLongestMetaBytes);
+  const std::string text = InputFile(meta_path).ReadRest(kLongestMetaBytes);
   const auto values = MetaValues(text);
   const auto fail = [&](const std::string& cause) {
     return InputError(trace_path, fmt::format("{}: {}", meta_path.filename().string(), cause));
