@@ -53,6 +53,7 @@ void VisitFields(Message& m, Visitor&& field) {
     field(9, m.gpu.uuid);
     field(10, m.gpu.pci_address);
     field(11, m.sequence_spans_functions);
+    field(12, m.finished_below);
   } else if constexpr (Is<Message, History>) {
     field(1, m.serial);
     field(2, m.operations);

@@ -44,9 +44,7 @@ class Sorter {
     } catch (const InputError& error) {
       std::error_code ignored;
       if (following_ && !std::filesystem::exists(path, ignored)) return false;
-      std::string_view cause = error.what();
-      if (cause.starts_with(path + ": ")) cause.remove_prefix(path.size() + 2);
-      opened.problems.push_back({path, std::string(cause)});
+      opened.problems.push_back({path, error.cause()});
       return true;
     }
     if (!identity) return false;
