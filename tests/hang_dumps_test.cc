@@ -1,4 +1,4 @@
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
 
@@ -49,6 +49,16 @@ TEST(HangDumps, TellsTheWaysOfHanging) {
   EXPECT_EQ(VerdictOnDumps({{5, 6}, {5, 6}}), "hang absent 2");
 }
 
+TEST(HangDumps, TheTextSaysThatHangsWereLookedFor) {
+  const TempDir dir;
+  dir.Write("dump/rank_0", R"({"entries": [], "pg_status": {}})");
+  dir.Write("status", R"({"communicators_count": 0, "communicators": []})");
+  for (const char* input : {"dump", "status"}) {
+    EXPECT_THAT(RunLaggard({"analyze", dir.path() / input}).out,
+                testing::HasSubstr("\nchecked    hangs\n"));
+  }
+}
+
 TEST(HangDumps, DumpsOfARunningJobFromDifferentMomentsAreNoHang) {
   EXPECT_EQ(VerdictOnDumps({{5, 6}, {8, 9}, {11, 12}}), "");
 }
@@ -66,6 +76,8 @@ TEST(HangDumps, NamesRankTwoInPyTorchSamples) {
     EXPECT_EQ(verdict("mismatch_op"), "hang mismatch 2") << form;
     EXPECT_EQ(verdict("mismatch_dtype"), "hang mismatch 2") << form;
   }
+  EXPECT_EQ(Verdict(SharedPath("torch-samples/healthy/kineto")), "");
+  EXPECT_EQ(Verdict(SharedPath("torch-samples/late_rank/kineto")), "straggler 2");
 }
 
 TEST(HangDumps, NamesTheInjectedRanksOfRealHangs) {

@@ -146,6 +146,7 @@ TEST(RunOnToyJob, UnderRealSlurmTheCopiesShareAFolderAndOneReports) {
   EXPECT_EQ(Count(result.out, "4 ranks on 2 hosts"), 1);
   EXPECT_EQ(Count(result.out, "60 collectives matched"), 1);
   EXPECT_EQ(Count(result.out, "240 operations"), 1);
+  EXPECT_EQ(Count(result.out, " · hangs\n"), 1);
   EXPECT_EQ(Count(result.out, "first exit 0: laggard-recordings/slurm-1.0\n"), 1);
   EXPECT_EQ(Count(result.out, "second failed 1"), 1);
   EXPECT_EQ(Count(result.err, "task 2: Exited with exit code 3"), 1);

@@ -167,7 +167,7 @@ void AddFinding(TextLayout& layout, const Finding& finding, const JobReport& job
   layout.Entry(Title(finding.kind), Subject(finding), When(finding, job));
   add("  what", finding.summary);
   add("  cost", Cost(finding));
-  add("  late", LateSideText(finding.late_side));
+  if (finding.kind != FindingKind::kHang) add("  late", LateSideText(finding.late_side));
   AddLines(layout, "  why", finding.evidence, most_lines);
   if (finding.slow_operation) {
     add("  suspect", FormatList(finding.slow_operation->suspect_hosts, kMostHosts));
@@ -212,9 +212,16 @@ std::string Pace(const JobReport& job) {
   return Join(parts, " · ");
 }
 
+// Logs and traces hold only what has finished.
+bool ShowsHangs(const std::string& input_kind) {
+  return input_kind == "Laggard recording" || input_kind == "PyTorch Flight Recorder dump" ||
+         input_kind == "NCCL RAS status";
+}
+
 std::string Checked(const JobReport& job) {
   return Join({job.no_verdict.empty() ? "late ranks · imbalance" : "",
-               job.bandwidths.empty() ? "" : "bandwidth of each collective and size"},
+               job.bandwidths.empty() ? "" : "bandwidth of each collective and size",
+               std::ranges::any_of(job.input_kinds, ShowsHangs) ? "hangs" : ""},
               " · ");
 }
 
