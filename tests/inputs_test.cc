@@ -63,13 +63,17 @@ TEST(Inputs, NamesEachUnusableFileAndReadsTheRest) {
   folder.Write("metrics", "nccl_bus_bandwidth_gbs{node=\"n1\"} 1.5\n");
   folder.Write("bundle", Gzipped(std::string(257, 'x') + "ustar" + PairLog(0)));
   folder.Write("broken", "\x1f\x8b and then no gzip");
+  folder.Write("commented", "// rank 0\n" + TraceFile(0, 2, {}));
+  folder.Write("dump_0", R"({"entries": [{"collective_seq_id": 1, "retired": True}]})");
   ASSERT_EQ(mkfifo((folder.path() / "fifo").c_str(), 0600), 0);
   const CommandResult result = RunLaggard({"analyze", folder.path(), folder.path() / "absent"});
   EXPECT_EQ(result.exit_code, 0);
   for (const char* problem :
        {"empty: is empty", "notes: is text in no format", "metrics: is NCCL Inspector's Prometheus",
         "bundle: is a tar archive", "broken: the gzip data is damaged", "fifo: is a pipe",
-        "absent: cannot be opened: No such file"}) {
+        "absent: cannot be opened: No such file",
+        "commented: looks like a PyTorch profiler trace after other text",
+        "dump_0: the JSON is damaged at line 1, column 50"}) {
     EXPECT_THAT(result.err, HasSubstr(problem));
   }
 }
@@ -79,6 +83,24 @@ TEST(Inputs, RefusesAnEmptyFolder) {
   const CommandResult result = RunLaggard({"analyze", folder.path()});
   EXPECT_EQ(result.exit_code, 2);
   EXPECT_THAT(result.err, HasSubstr("is a folder with no files"));
+}
+
+TEST(Inputs, ALoneRankGetsTheReasonForNoVerdict) {
+  const TempDir folder;
+  const std::string report = RunLaggard({"analyze", folder.Write("log", PairLog(0))}).out;
+  EXPECT_THAT(report, HasSubstr("NO VERDICT  The input holds one rank of 2"));
+  EXPECT_THAT(report, testing::Not(testing::ContainsRegex("checked[^\n]*hangs")));
+}
+
+TEST(RealTraces, TooFewRanksGetTheReasonForNoVerdict) {
+  SKIP_WITHOUT_SHARED("real-data/kineto");
+  for (const auto& [input, reason] :
+       {std::pair("hta-sampled-2-of-128", "2 of 128 ranks"),
+        std::pair("hta-single-ranks/rank0-of-16.json.gz", "one rank of 16")}) {
+    const json job = AnalyzedJobs({SharedPath("real-data/kineto") / input}).at(0);
+    EXPECT_THAT(job["no_verdict"].dump(), HasSubstr(reason));
+    EXPECT_EQ(job["findings"], json::array());
+  }
 }
 
 TEST(RealTraces, GiveTheExpectedRawSums) {

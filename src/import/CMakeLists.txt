@@ -1,4 +1,4 @@
-laggard_module(import PUBLIC laggard_model PRIVATE simdjson::simdjson nlohmann_json::nlohmann_json)
+laggard_module(import PUBLIC laggard_model)
 
 add_executable(import_speed ${PROJECT_SOURCE_DIR}/bench/import_speed_main.cc)
 target_link_libraries(import_speed PRIVATE laggard_import laggard_test_support)

@@ -1,12 +1,9 @@
 #include "import/data_tree.h"
 
-#include <simdjson.h>
-
-#include <array>
 #include <bit>
-#include <cmath>
 
 #include "base/parse_number.h"
+#include "import/json_text.h"
 
 namespace laggard {
 namespace {
@@ -14,38 +11,6 @@ namespace {
 constexpr size_t kMostBytes = size_t{512} << 20;
 constexpr size_t kStepsPerByte = 64;
 constexpr size_t kFreeSteps = 1 << 20;
-
-// simdjson has limited the depth.
-DataTree::Id Copy(simdjson::dom::element element, DataTree& tree) {
-  using Type = simdjson::dom::element_type;
-  switch (element.type()) {
-    case Type::ARRAY: {
-      const DataTree::Id list = tree.AddContainer(DataTree::Kind::kList);
-      for (const simdjson::dom::element item : simdjson::dom::array(element)) {
-        tree.Append(list, std::array{Copy(item, tree)});
-      }
-      return list;
-    }
-    case Type::OBJECT: {
-      const DataTree::Id dict = tree.AddContainer(DataTree::Kind::kDict);
-      for (const auto [key, value] : simdjson::dom::object(element)) {
-        tree.Append(dict, std::array{tree.AddText(key), Copy(value, tree)});
-      }
-      return dict;
-    }
-    case Type::INT64:
-      return tree.AddInteger(int64_t(element));
-    case Type::UINT64:
-    case Type::DOUBLE:
-      return tree.AddReal(double(element));
-    case Type::STRING:
-      return tree.AddText(std::string_view(element));
-    case Type::BOOL:
-      return tree.AddBool(bool(element));
-    default:
-      return DataTree::kNullId;
-  }
-}
 
 }  // namespace
 
@@ -99,9 +64,7 @@ void DataTree::Append(Id container, std::span<const Id> children) {
 std::optional<int64_t> DataTree::Value::Integer() const {
   if (kind() == Kind::kInteger || kind() == Kind::kBool) return tree_->nodes_[id_].payload;
   if (kind() != Kind::kReal) return ParseNumber<int64_t>(Text());
-  const double real = *Real();
-  if (real != std::trunc(real) || std::abs(real) >= 0x1p63) return std::nullopt;
-  return static_cast<int64_t>(real);
+  return WholeNumber(*Real());
 }
 
 std::optional<double> DataTree::Value::Real() const {
@@ -125,58 +88,6 @@ std::span<const DataTree::Id> DataTree::Value::Children(Kind wanted) const {
   const std::vector<Id>& children = tree_->containers_[tree_->nodes_[id_].payload];
   tree_->Visit(children.size());
   return children;
-}
-
-std::vector<DataTree::Value> DataTree::Value::Items() const {
-  std::vector<Value> items;
-  for (const Id id : Children(Kind::kList)) items.push_back(tree_->At(id));
-  return items;
-}
-
-std::vector<std::pair<DataTree::Value, DataTree::Value>> DataTree::Value::Entries() const {
-  const std::span<const Id> children = Children(Kind::kDict);
-  std::vector<std::pair<Value, Value>> entries;
-  for (size_t i = 0; i + 1 < children.size(); i += 2) {
-    entries.emplace_back(tree_->At(children[i]), tree_->At(children[i + 1]));
-  }
-  return entries;
-}
-
-DataTree::Value DataTree::Value::operator[](std::string_view key) const {
-  const std::span<const Id> children = Children(Kind::kDict);
-  // Of a key that is given twice, the last counts.
-  for (size_t i = children.size(); i >= 2; i -= 2) {
-    if (tree_->nodes_[children[i - 2]].text_size == key.size() &&
-        tree_->At(children[i - 2]).Text() == key) {
-      return tree_->At(children[i - 1]);
-    }
-  }
-  return tree_->At(kNullId);
-}
-
-DataTree ParseJsonTree(std::string_view json) {
-  simdjson::dom::parser parser;
-  simdjson::dom::element root;
-  if (const auto error = parser.parse(json.data(), json.size()).get(root)) {
-    throw DataError(std::string("the JSON is cut off or damaged (") +
-                    simdjson::error_message(error) + ")");
-  }
-  DataTree tree;
-  tree.set_root(Copy(root, tree));
-  return tree;
-}
-
-std::string DecodeText(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) return std::string(text.substr(3));
-  const bool big_endian = text.starts_with("\xFE\xFF");
-  if (!big_endian && !text.starts_with("\xFF\xFE")) return std::string(text);
-  std::string ascii;
-  for (size_t i = 2; i + 1 < text.size(); i += 2) {
-    const char low = text[big_endian ? i + 1 : i];
-    const bool is_ascii = text[big_endian ? i : i + 1] == 0 && (low & 0x80) == 0;
-    ascii += is_ascii ? low : '?';
-  }
-  return ascii;
 }
 
 }  // namespace laggard

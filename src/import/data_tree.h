@@ -3,20 +3,15 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "import/data_error.h"
+
 namespace laggard {
 
-// Why data cannot be read. Whoever knows the file adds its name.
-class DataError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
-// Plain data from a pickle or from JSON. Values refer to each other by number, so sharing and
+// Plain data from a pickle. Values refer to each other by number, so sharing and
 // cycles cost nothing and no depth can overflow the stack. Building one throws DataError beyond a
 // limit on memory, and reading one throws it when shared values would make the work endless.
 class DataTree {
@@ -24,19 +19,33 @@ class DataTree {
   using Id = uint32_t;
   enum class Kind : uint8_t { kNull, kBool, kInteger, kReal, kText, kList, kDict };
 
-  // A value in a tree. Asking for what it does not hold gives null, or nothing.
+  // A value in a tree. Asking for what it does not hold gives nothing.
   class Value {
    public:
     Kind kind() const { return tree_->nodes_[id_].kind; }
-    bool is_null() const { return kind() == Kind::kNull; }
     std::optional<int64_t> Integer() const;  // also from its decimal text, and from a bool
     std::optional<double> Real() const;      // also from an integer
     bool IsTrue() const { return Integer().value_or(0) != 0; }
     std::string_view Text() const;
     std::string AsText() const;  // an integer too, in decimal
-    std::vector<Value> Items() const;
-    std::vector<std::pair<Value, Value>> Entries() const;
-    Value operator[](std::string_view key) const;
+
+    // Calls `visit(item)`, or returns false if this is no list.
+    template <typename Visit>
+    bool ForEachItem(const Visit& visit) const {
+      for (const Id id : Children(Kind::kList)) visit(tree_->At(id));
+      return kind() == Kind::kList;
+    }
+
+    // Calls `visit(key, value)`, with the key as text.
+    template <typename Visit>
+    void ForEachMember(const Visit& visit) const {
+      const std::span<const Id> children = Children(Kind::kDict);
+      for (size_t i = 0; i + 1 < children.size(); i += 2) {
+        const Value key = tree_->At(children[i]);
+        const std::string number = key.kind() == Kind::kInteger ? key.AsText() : "";
+        visit(number.empty() ? key.Text() : number, tree_->At(children[i + 1]));
+      }
+    }
 
    private:
     friend class DataTree;
@@ -82,11 +91,5 @@ class DataTree {
   size_t bytes_ = 0;
   mutable size_t steps_ = 0;
 };
-
-// Throws DataError unless `json` is one whole JSON value.
-DataTree ParseJsonTree(std::string_view json);
-
-// `text` without a byte order mark, and as ASCII if it is UTF-16, as PowerShell redirects output.
-std::string DecodeText(std::string_view text);
 
 }  // namespace laggard

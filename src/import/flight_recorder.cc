@@ -110,6 +110,7 @@ class JobBuilder {
                     .nccl_version = dump.nccl_version,
                     .input_kind = "PyTorch Flight Recorder dump",
                     .kernel_events = false};
+    block.operations.reserve(operations.size());
     for (size_t i = 0; i < operations.size(); ++i) {
       if (!operations[i]) {
         block.notes.push_back(dump.path +
@@ -246,7 +247,7 @@ bool IsFlightRecorderDump(std::string_view head) {
     return head.find(word) != std::string_view::npos;
   };
   if (IsPickle(head)) return holds("pg_config") || holds("pg_status") || holds("collective_seq_id");
-  const std::string text = DecodeText(head);
+  const std::string text = DecodeText(std::string(head));
   const size_t first = text.find_first_not_of(kJsonSpace);
   if (first == std::string::npos || text[first] != '{') return false;
   // A profiler trace has a pg_config too.
@@ -257,12 +258,19 @@ bool IsFlightRecorderDump(std::string_view head) {
 
 std::vector<std::unique_ptr<BlockSource>> OpenFlightRecorderDumps(
     const std::vector<std::string>& paths, std::vector<InputError>& problems) {
-  const std::vector<FlightDump> dumps = ReadEachFile<FlightDump>(
-      paths, problems, [](const std::string& path) { return std::vector{ReadFlightDump(path)}; });
+  std::vector<FlightDump> dumps =
+      ReadEachFile<FlightDump>(paths, problems, [](const std::string& path) {
+        std::vector<FlightDump> one;
+        one.push_back(ReadFlightDump(path));
+        return one;
+      });
   std::vector<std::unique_ptr<BlockSource>> sources;
   for (const auto& [id, job] : SortIntoJobs(dumps, problems)) {
     JobBuilder builder(id, job);
-    for (const auto& [rank, dump] : job) sources.push_back(builder.Build(*dump));
+    for (const auto& [rank, dump] : job) {
+      sources.push_back(builder.Build(*dump));
+      dumps[dump - dumps.data()] = {};  // its memory serves the next source
+    }
   }
   return sources;
 }

@@ -12,6 +12,8 @@ namespace laggard {
 
 // One rank's Flight Recorder dump, with what it says of itself alone.
 struct FlightDump {
+  static constexpr int32_t kMostRanks = 1 << 22;
+
   struct Group {
     std::string description;
     std::vector<int32_t> ranks;    // empty if the dump does not say

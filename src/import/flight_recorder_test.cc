@@ -31,14 +31,18 @@ const std::string kPickle =
 
 TEST(Pickle, ReadsPlainData) {
   const DataTree tree = ParsePickle(kPickle);
-  const std::vector<DataTree::Value> items = tree.root()["a"].Items();
+  std::map<std::string, std::vector<DataTree::Value>> lists;
+  tree.root().ForEachMember([&](std::string_view key, DataTree::Value list) {
+    list.ForEachItem([&](DataTree::Value item) { lists[std::string(key)].push_back(item); });
+  });
+  const std::vector<DataTree::Value>& items = lists["a"];
   ASSERT_EQ(items.size(), 5);
   EXPECT_TRUE(items[0].IsTrue());
   EXPECT_EQ(items[1].Integer(), -2);
   EXPECT_EQ(items[2].Integer(), int64_t{1} << 40);
   EXPECT_EQ(items[3].Real(), 1.5);
-  EXPECT_TRUE(items[4].is_null());
-  EXPECT_EQ(tree.root()["b"].Items().at(0).Text(), "a");
+  EXPECT_EQ(items[4].kind(), DataTree::Kind::kNull);
+  EXPECT_EQ(lists["b"].at(0).Text(), "a");
 }
 
 TEST(Pickle, RefusesWhatWouldRunCode) {
@@ -65,7 +69,8 @@ TEST(Pickle, LimitsMemoryAndRepeatedReading) {
   std::string cyclic = "\x80\x02]q\x01(";
   for (int i = 0; i < 10'000; ++i) cyclic += "h\x01";
   const DataTree tree = ParsePickle(cyclic + "e.");
-  EXPECT_THROW(for (const DataTree::Value item : tree.root().Items()) item.Items(), DataError);
+  const auto read_list = [](DataTree::Value list) { list.ForEachItem([](DataTree::Value) {}); };
+  EXPECT_THROW(tree.root().ForEachItem(read_list), DataError);
 }
 
 std::string Entry(int record, const std::string& name, int number, const std::string& more) {

@@ -1,7 +1,6 @@
 #include "import/inspector_lines.h"
 
 #include <fmt/format.h>
-#include <simdjson.h>
 
 #include <algorithm>
 #include <cctype>
@@ -9,14 +8,14 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/parse_number.h"
 #include "base/text.h"
 #include "base/time.h"
 #include "import/json_text.h"
+#include "import/json_value.h"
 
 namespace laggard {
 namespace {
-
-namespace json = simdjson::ondemand;
 
 constexpr size_t kLongestRecordBytes = 256 << 10;
 // Leaves room to add and subtract times in nanoseconds.
@@ -29,32 +28,27 @@ enum class Parsed : uint8_t { kRecord, kOtherInspectorLine, kInvalid };
 // Fills an InspectorLine from one JSON object.
 class LineParser {
  public:
-  // `text` must be followed by simdjson's padding.
-  Parsed Parse(std::string_view text, InspectorLine& line) {
-    line = {};
-    line_ = &line;
-    valid_ = true;
-    has_id_ = has_number_ = has_duration_ = false;
+  explicit LineParser(InspectorLine& line) : line_(&line) {}
+
+  // The line's texts last as long as `document`.
+  Parsed Parse(JsonDocument& document) try {
+    const InspectorLine& line = *line_;
     bool has_operation = false;
-    json::document document;
-    if (parser_.iterate(text.data(), text.size(), text.size() + simdjson::SIMDJSON_PADDING)
-            .get(document) != simdjson::SUCCESS) {
-      return Parsed::kInvalid;
-    }
-    ForEachField(document, [&](std::string_view key, json::value value) {
-      if (key == "header") {
-        ReadHeader(value);
-      } else if (key == "metadata") {
-        ReadMetadata(value);
-      } else if (key == "coll_perf" || key == "p2p_perf") {
-        has_operation = true;
-        ReadOperation(key.substr(0, key.find('_')), value);
-      } else if (key == "dump_stats") {
-        ReadDrops(value);
-      }
+    document.ReadWhole([&](JsonValue root) {
+      ForEachField(root, [&](JsonKey key, JsonValue value) {
+        if (key == "header") {
+          ReadHeader(value);
+        } else if (key == "metadata") {
+          ReadMetadata(value);
+        } else if (key == "coll_perf" || key == "p2p_perf") {
+          has_operation = true;
+          ReadOperation(key == "p2p_perf", value);
+        } else if (key == "dump_stats") {
+          ReadDrops(value);
+        }
+      });
     });
-    if (!valid_ || !document.at_end() || !has_id_ || line.pid < 0 || line.rank < 0 ||
-        line.rank >= line.ranks) {
+    if (!valid_ || !has_id_ || line.pid < 0 || line.rank < 0 || line.rank >= line.ranks) {
       return Parsed::kInvalid;
     }
     if (!has_operation) {
@@ -64,45 +58,34 @@ class LineParser {
     const bool lacks_peer =
         IsPointToPoint(record.function) && (record.peer < 0 || record.peer >= line.ranks);
     return has_number_ && has_duration_ && !lacks_peer ? Parsed::kRecord : Parsed::kInvalid;
+  } catch (const DataError&) {
+    return Parsed::kInvalid;
   }
 
  private:
   // Fields that are null count as absent.
-  template <typename Node, typename Visit>
-  void ForEachField(Node& node, const Visit& visit) {
-    json::object object;
-    if (!Check(node.get_object().get(object))) return;
-    for (auto member : object) {
-      if (!Check(member.error())) return;
-      json::field& field = member.value_unsafe();  // copying it is slow
-      const std::string_view key = field.escaped_key();
-      if (!field.value().raw_json_token().starts_with("null")) visit(key, field.value());
-      if (!valid_) return;
-    }
+  template <typename Visit>
+  void ForEachField(JsonValue object, const Visit& visit) {
+    const bool is_object = object.ForEachMember([&](JsonKey key, JsonValue value) {
+      if (!value.is_null()) visit(key, value);
+    });
+    valid_ &= is_object;
   }
 
-  bool Check(simdjson::error_code error) {
-    if (error != simdjson::SUCCESS) valid_ = false;
-    return valid_;
+  int64_t Number(JsonValue value, int64_t most) {
+    std::optional<int64_t> number = value.Integer();
+    if (!number) number = ParseScaledNumber(value.Raw());
+    if (!number || *number < 0 || *number > most) valid_ = false;
+    return valid_ ? *number : 0;
   }
 
-  int64_t Number(json::value value, int64_t most) {
-    int64_t number = 0;
-    if (value.get_int64().get(number) != simdjson::SUCCESS) {
-      number = ParseScaledNumber(value.raw_json_token()).value_or(-1);
-    }
-    if (number < 0 || number > most) valid_ = false;
-    return valid_ ? number : 0;
+  std::string_view Text(JsonValue value) {
+    valid_ &= value.is_text();
+    return value.Text();
   }
 
-  std::string_view Text(json::value value) {
-    std::string_view text;
-    Check(value.get_string().get(text));
-    return text;
-  }
-
-  void ReadHeader(json::value header) {
-    ForEachField(header, [&](std::string_view key, json::value value) {
+  void ReadHeader(JsonValue header) {
+    ForEachField(header, [&](JsonKey key, JsonValue value) {
       if (key == "id") {
         std::string_view id = Text(value);
         if (id.starts_with("0x") || id.starts_with("0X")) id.remove_prefix(2);
@@ -121,8 +104,8 @@ class LineParser {
     });
   }
 
-  void ReadMetadata(json::value metadata) {
-    ForEachField(metadata, [&](std::string_view key, json::value value) {
+  void ReadMetadata(JsonValue metadata) {
+    ForEachField(metadata, [&](JsonKey key, JsonValue value) {
       if (key == "dump_timestamp_us") {
         line_->record.dump_us = Number(value, kLatestUs);
       } else if (key == "hostname") {
@@ -133,22 +116,22 @@ class LineParser {
     });
   }
 
-  void ReadDrops(json::value statistics) {
+  void ReadDrops(JsonValue statistics) {
     line_->record.counts_drops = true;
-    ForEachField(statistics, [&](std::string_view key, json::value value) {
+    ForEachField(statistics, [&](JsonKey key, JsonValue value) {
       if (key == "coll_dropped_total" || key == "p2p_dropped_total") {
         line_->record.number += Number(value, kHighestNumber);
       }
     });
   }
 
-  // The keys of a collective and of a Send or Recv differ only in `prefix`.
-  void ReadOperation(std::string_view prefix, json::value operation) {
+  // The keys of a collective and of a Send or Recv differ only in how they begin.
+  void ReadOperation(bool is_p2p, JsonValue operation) {
     InspectorRecord& record = line_->record;
-    ForEachField(operation, [&](std::string_view key, json::value value) {
+    ForEachField(operation, [&](JsonKey key, JsonValue value) {
       if (key == "event_trace_ts") return ReadStamps(value);
-      if (!key.starts_with(prefix)) return;
-      key.remove_prefix(prefix.size());
+      if (!(is_p2p ? key.starts_with("p2p") : key.starts_with("coll"))) return;
+      key.remove_prefix(is_p2p ? 3 : 4);
       if (key.empty()) {
         record.function = FunctionNamed(Text(value));
       } else if (key == "_sn") {
@@ -157,34 +140,33 @@ class LineParser {
       } else if (key == "_peer") {
         record.peer = Number(value, kMostRanks);
       } else if (key == "_msg_size_bytes") {
-        if (value.get_uint64().get(record.bytes) != simdjson::SUCCESS) {
-          record.bytes = ParseScaledNumber(value.raw_json_token()).value_or(0);
-        }
+        // It may have wrapped around 2^64.
+        const std::optional<uint64_t> bytes = ParseNumber<uint64_t>(value.Raw());
+        record.bytes = bytes ? *bytes : ParseScaledNumber(value.Raw()).value_or(0);
       } else if (key == "_exec_time_us") {
         record.duration_us = Number(value, kLatestUs);
         has_duration_ = true;
       } else if (key == "_timing_source") {
-        record.timed_on_gpu = Text(value) == "kernel_gpu";
+        record.timed_on_gpu = JsonKey(Text(value)) == "kernel_gpu";
       }
     });
-    if (prefix == "p2p" && !IsPointToPoint(record.function)) valid_ = false;
+    if (is_p2p && !IsPointToPoint(record.function)) valid_ = false;
   }
 
-  void ReadStamps(json::value stamps) {
-    ForEachField(stamps, [&](std::string_view key, json::value value) {
+  void ReadStamps(JsonValue stamps) {
+    ForEachField(stamps, [&](JsonKey key, JsonValue value) {
       if (key == "coll_start_ts" || key == "p2p_start_ts") {
         line_->record.enqueue_us = Number(value, kLatestUs);
-      } else if (json::array channels; key == "kernel_events" && Check(value.get(channels))) {
-        for (auto channel : channels) {
-          if (ReadChannel(channel); !valid_) return;
-        }
+      } else if (key == "kernel_events") {
+        const bool is_list = value.ForEachItem([&](JsonValue channel) { ReadChannel(channel); });
+        valid_ &= is_list;
       }
     });
   }
 
-  void ReadChannel(simdjson::simdjson_result<json::value>& channel) {
+  void ReadChannel(JsonValue channel) {
     InspectorRecord& record = line_->record;
-    ForEachField(channel, [&](std::string_view key, json::value value) {
+    ForEachField(channel, [&](JsonKey key, JsonValue value) {
       if (key == "kernel_start_ts") {
         const int64_t start_us = Number(value, kLatestUs);
         if (start_us > 0 && (record.first_start_us == 0 || start_us < record.first_start_us)) {
@@ -204,8 +186,7 @@ class LineParser {
     return Function::kUnknown;
   }
 
-  json::parser parser_;
-  InspectorLine* line_ = nullptr;
+  InspectorLine* line_;
   bool valid_ = true;
   bool has_id_ = false;
   bool has_number_ = false;
@@ -217,7 +198,7 @@ class LineParser {
 bool InspectorScanner::Scan(size_t bytes, const std::function<void(const InspectorLine&)>& take) {
   thread_local std::string buffer;
   const size_t kept = unfinished_.size();
-  buffer.resize(std::max(buffer.size(), kept + bytes + simdjson::SIMDJSON_PADDING));
+  buffer.resize(std::max(buffer.size(), kept + bytes));
   unfinished_.copy(buffer.data(), kept);
   size_t count = 0;
   try {
@@ -237,10 +218,10 @@ bool InspectorScanner::Scan(size_t bytes, const std::function<void(const Inspect
 
 size_t InspectorScanner::ScanOne(std::string_view text, bool at_end,
                                  const std::function<void(const InspectorLine&)>& take) {
-  thread_local LineParser parser;
-  InspectorLine parsed;
   const auto try_record = [&](std::string_view object) {
-    const Parsed result = parser.Parse(object, parsed);
+    JsonDocument document(object);
+    InspectorLine parsed;
+    const Parsed result = LineParser(parsed).Parse(document);
     if (result == Parsed::kRecord) take(parsed);
     return result != Parsed::kInvalid;
   };

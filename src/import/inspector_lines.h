@@ -28,7 +28,7 @@ struct InspectorRecord {
   bool timed_on_gpu = true;
 };
 
-// A record and who wrote it. The texts last until the next line is parsed.
+// A record and who wrote it. The texts last for the call that gives it.
 struct InspectorLine {
   std::string_view host;
   int64_t pid = -1;

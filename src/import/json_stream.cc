@@ -21,7 +21,7 @@ bool JsonStream::ReadMore() {
   begin_ = 0;
   end_ = kept;
   const size_t wanted = std::max(kReadBytes, kept);
-  buffer_.resize(std::max(buffer_.size(), kept + wanted + kPaddingBytes));
+  buffer_.resize(std::max(buffer_.size(), kept + wanted));
   try {
     end_ += file_.Read(&buffer_[kept], wanted);
   } catch (const InputError& error) {

@@ -13,9 +13,6 @@ namespace laggard {
 // It checks only brackets and quotes. The file's errors end the stream.
 class JsonStream {
  public:
-  // This many readable bytes follow every value, as simdjson needs.
-  static constexpr size_t kPaddingBytes = 64;
-
   explicit JsonStream(InputFile file) : file_(std::move(file)) {}
 
   // The next character that is not a space, a comma or a colon; '\0' at the end.

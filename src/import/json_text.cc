@@ -113,6 +113,22 @@ std::optional<int64_t> ParseScaledNumber(std::string_view token, int decimals) {
   return negative ? -value : value;
 }
 
+std::string DecodeText(std::string text) {
+  const bool big_endian = text.starts_with("\xFE\xFF");
+  if (big_endian || text.starts_with("\xFF\xFE")) {
+    std::string ascii;
+    for (size_t i = 2; i + 1 < text.size(); i += 2) {
+      const char low = text[big_endian ? i + 1 : i];
+      const bool is_ascii = text[big_endian ? i : i + 1] == 0 && (low & 0x80) == 0;
+      ascii += is_ascii ? low : '?';
+    }
+    text = std::move(ascii);
+  } else if (text.starts_with("\xEF\xBB\xBF")) {
+    text.erase(0, 3);
+  }
+  return text;
+}
+
 bool HasJsonKey(std::string_view text, std::string_view key) {
   const std::string quoted = '"' + std::string(key) + '"';
   for (size_t at = 0; (at = text.find(quoted, at)) != std::string_view::npos;) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace laggard {
@@ -25,7 +26,17 @@ JsonExtent MeasureJsonValue(std::string_view text);
 // to the nanosecond, so this works on the digits. Empty if it is no number or does not fit.
 std::optional<int64_t> ParseScaledNumber(std::string_view token, int decimals = 0);
 
+// `real` as an integer, if it is one and it fits.
+inline std::optional<int64_t> WholeNumber(double real) {
+  if (!(real > -0x1p63 && real < 0x1p63)) return std::nullopt;
+  const auto whole = static_cast<int64_t>(real);
+  return static_cast<double>(whole) == real ? std::optional(whole) : std::nullopt;
+}
+
 // True if `text` has `"key"` and then a colon.
 bool HasJsonKey(std::string_view text, std::string_view key);
+
+// `text` without a byte order mark, and as ASCII if it is UTF-16, as PowerShell redirects output.
+std::string DecodeText(std::string text);
 
 }  // namespace laggard

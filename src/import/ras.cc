@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/input_file.h"
-#include "import/data_tree.h"
+#include "import/data_error.h"
 #include "import/each_file.h"
 #include "import/json_text.h"
 #include "import/ras_verdict.h"
@@ -12,21 +12,12 @@ namespace laggard {
 namespace {
 
 constexpr size_t kMostFileBytes = size_t{512} << 20;
+constexpr size_t kLongestHeadBytes = 1 << 20;
 
 bool IsJsonStatus(std::string_view text) {
+  text = text.substr(0, kLongestHeadBytes);
   return HasJsonKey(text, "communicators_count") || HasJsonKey(text, "missing_ranks_count") ||
          HasJsonKey(text, "collective_counts");
-}
-
-std::vector<RasSnapshot> ReadSnapshots(const std::string& path) try {
-  const std::string text = DecodeText(InputFile(path).ReadRest(kMostFileBytes + 1));
-  if (text.size() > kMostFileBytes) throw DataError("it is larger than 512 MiB");
-  std::vector<RasSnapshot> snapshots = IsJsonStatus(text) ? ParseRasJson(text) : ParseRasText(text);
-  if (snapshots.empty()) throw DataError("it holds no RAS status");
-  for (RasSnapshot& snapshot : snapshots) snapshot.path = path;
-  return snapshots;
-} catch (const DataError& error) {
-  throw InputError(path, error.what());
 }
 
 bool IsSameJob(const RasSnapshot& a, const RasSnapshot& b) {
@@ -38,8 +29,19 @@ bool IsSameJob(const RasSnapshot& a, const RasSnapshot& b) {
 
 }  // namespace
 
+std::vector<RasSnapshot> ReadRasSnapshots(const std::string& path) try {
+  const std::string text = DecodeText(InputFile(path).ReadRest(kMostFileBytes + 1));
+  if (text.size() > kMostFileBytes) throw DataError("it is larger than 512 MiB");
+  std::vector<RasSnapshot> snapshots = IsJsonStatus(text) ? ParseRasJson(text) : ParseRasText(text);
+  if (snapshots.empty()) throw DataError("it holds no RAS status");
+  for (RasSnapshot& snapshot : snapshots) snapshot.path = path;
+  return snapshots;
+} catch (const DataError& error) {
+  throw InputError(path, error.what());
+}
+
 bool IsRasStatus(std::string_view head) {
-  const std::string text = DecodeText(head);
+  const std::string text = DecodeText(std::string(head));
   const auto holds = [&](std::string_view words) { return text.find(words) != std::string::npos; };
   if (HasJsonKey(text, "communicators") && IsJsonStatus(text)) return true;
   return (holds("Job summary") && holds("CCL version")) || holds("Communicators... (") ||
@@ -50,7 +52,7 @@ bool IsRasStatus(std::string_view head) {
 std::vector<JobReport> ReadRasStatus(const std::vector<std::string>& paths,
                                      std::vector<InputError>& problems) {
   std::vector<std::vector<RasSnapshot>> jobs;
-  for (RasSnapshot& snapshot : ReadEachFile<RasSnapshot>(paths, problems, ReadSnapshots)) {
+  for (RasSnapshot& snapshot : ReadEachFile<RasSnapshot>(paths, problems, ReadRasSnapshots)) {
     auto job = std::ranges::find_if(jobs, [&](const std::vector<RasSnapshot>& others) {
       return std::ranges::any_of(others,
                                  [&](const auto& other) { return IsSameJob(snapshot, other); });

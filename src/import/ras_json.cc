@@ -2,21 +2,18 @@
 #include <charconv>
 #include <ctime>
 
-#include "import/data_tree.h"
-#include "import/json_text.h"
+#include "import/json_value.h"
 #include "import/ras_snapshot.h"
 
 namespace laggard {
 namespace {
 
 using Presence = RasSnapshot::Presence;
-using Value = DataTree::Value;
 
 constexpr int64_t kMostRanks = 1 << 22;
 constexpr int64_t kNcclInProgress = 7;
 
-int32_t Count(Value object, std::string_view key) {
-  const std::optional<int64_t> count = object[key].Integer();
+int32_t Count(std::optional<int64_t> count, std::string_view key) {
   if (!count || *count < 0 || *count > kMostRanks) {
     throw DataError("the RAS status lacks a valid \"" + std::string(key) + "\"");
   }
@@ -39,48 +36,115 @@ uint64_t ParseHash(std::string_view text) {
   return hash;
 }
 
-RasSnapshot::Member& AddMember(Value rank, RasSnapshot::Communicator& communicator) {
-  const int32_t number = Count(rank, "rank");
-  RasSnapshot::Member& member = communicator.members[number];
-  member.identity = {number, rank["host"].AsText(), rank["pid"].Integer()};
-  if (const auto index = rank["nvml_dev"].Integer(); index && *index >= 0) {
-    member.identity.gpu.index = static_cast<int32_t>(*index);
-  }
-  return member;
+void ReadStatus(JsonValue status, RasSnapshot::Member& member) {
+  status.ForEachMember([&](JsonKey key, JsonValue value) {
+    if (key == "init_state" || key == "async_error") {
+      const int64_t code = value.Integer().value_or(0);
+      if (code != 0 && code != kNcclInProgress) member.error = "NCCL error " + std::to_string(code);
+    } else if (key == "considered_dead" && value.IsTrue()) {
+      member.presence = Presence::kDead;
+    } else if (key == "unresponsive" && value.IsTrue()) {
+      member.presence = std::max(member.presence, Presence::kUnresponsive);
+    }
+  });
 }
 
-RasSnapshot::Communicator ParseCommunicator(Value value) {
-  RasSnapshot::Communicator communicator{.size = Count(value, "size")};
-  if (value["ranks"].kind() != DataTree::Kind::kList)
-    throw DataError("a communicator has no ranks");
-  for (const Value rank : value["ranks"].Items()) {
-    RasSnapshot::Member& member = AddMember(rank, communicator);
-    for (const auto& [function, count] : rank["collective_counts"].Entries()) {
-      if (count.Integer().value_or(-1) < 0) throw DataError("a collective count is not a count");
-      // These are not the same on all ranks.
-      if (function.Text().starts_with("Send") || function.Text() == "Recv") continue;
-      member.launches[function.AsText()] = *count.Integer();
-      ++communicator.launches[function.AsText()][*count.Integer()];
-    }
-    for (const char* key : {"init_state", "async_error"}) {
-      const int64_t code = rank["status"][key].Integer().value_or(0);
-      if (code != 0 && code != kNcclInProgress) member.error = "NCCL error " + std::to_string(code);
-    }
+class MemberReader {
+ public:
+  explicit MemberReader(RasSnapshot::Communicator& communicator) : communicator_(communicator) {}
+
+  void Add(JsonValue fields, Presence presence) {
+    RasSnapshot::Member member;
+    member.presence = presence;
+    std::optional<int64_t> rank;
+    fields.ForEachMember([&](JsonKey key, JsonValue value) {
+      if (key == "rank") {
+        rank = value.Integer();
+      } else if (key == "host") {
+        member.identity.host = value.Text();
+      } else if (key == "pid") {
+        member.identity.pid = value.Integer();
+      } else if (key == "nvml_dev") {
+        if (const int64_t index = value.Integer().value_or(-1); index >= 0) {
+          member.identity.gpu.index = static_cast<int32_t>(index);
+        }
+      } else if (key == "status") {
+        ReadStatus(value, member);
+      } else if (key == "collective_counts") {
+        ReadLaunches(value);
+        member.launches = launches_;
+      }
+    });
+    member.identity.rank = Count(rank, "rank");
+    communicator_.members.insert_or_assign(communicator_.members.end(), *rank, std::move(member));
   }
-  for (const Value rank : value["missing_ranks"].Items()) {
-    AddMember(rank, communicator).presence =
-        rank["status"]["considered_dead"].IsTrue() ? Presence::kDead
-        : rank["status"]["unresponsive"].IsTrue()  ? Presence::kUnresponsive
-                                                   : Presence::kLeft;
+
+ private:
+  // Most ranks have the counts of the one before, in the same words.
+  void ReadLaunches(JsonValue counts) {
+    if (!counts.TakeIfWrittenAs(launches_text_)) {
+      launches_ = std::make_shared<RasSnapshot::Launches>();
+      tallies_.clear();
+      counts.ForEachMember([&](JsonKey function, JsonValue value) {
+        const int64_t count = value.Integer().value_or(-1);
+        if (count < 0) throw DataError("a collective count is not a count");
+        // These are not the same on all ranks.
+        if (function.starts_with("Send") || function == "Recv") return;
+        launches_->emplace_back(function, count);
+        tallies_.push_back(&communicator_.launches[std::string(function)][count]);
+      });
+      launches_text_ = counts.Raw();
+    }
+    for (int64_t* ranks : tallies_) ++*ranks;
   }
+
+  RasSnapshot::Communicator& communicator_;
+  std::string_view launches_text_;
+  std::shared_ptr<RasSnapshot::Launches> launches_;
+  std::vector<int64_t*> tallies_;  // for each of `launches_`
+};
+
+void AddCommunicator(JsonValue fields, RasSnapshot& snapshot) {
+  RasSnapshot::Communicator communicator;
+  MemberReader members(communicator);
+  std::string_view hash;
+  std::optional<int64_t> size;
+  std::optional<int64_t> missing_count;
+  bool has_ranks = false;
+  fields.ForEachMember([&](JsonKey key, JsonValue value) {
+    if (key == "hash") hash = value.Text();
+    if (key == "size") size = value.Integer();
+    if (key == "missing_ranks_count") missing_count = value.Integer();
+    if (key == "ranks") {
+      has_ranks =
+          value.ForEachItem([&](JsonValue rank) { members.Add(rank, Presence::kAnswered); });
+    } else if (key == "missing_ranks") {
+      value.ForEachItem([&](JsonValue rank) { members.Add(rank, Presence::kLeft); });
+    }
+  });
+  communicator.size = Count(size, "size");
+  if (!has_ranks) throw DataError("a communicator has no ranks");
   // Some writers count the missing ranks and do not list them.
   const int64_t unlisted = communicator.size - std::ssize(communicator.members);
-  if (unlisted > 0 && unlisted == value["missing_ranks_count"].Integer()) {
+  if (unlisted > 0 && unlisted == missing_count) {
     for (int32_t rank = 0; rank < communicator.size; ++rank) {
       communicator.members.try_emplace(rank, RasSnapshot::Member{{rank}, Presence::kUnresponsive});
     }
   }
-  return communicator;
+  snapshot.communicators[ParseHash(hash)] = std::move(communicator);
+}
+
+RasSnapshot ReadSnapshot(JsonValue root) {
+  RasSnapshot snapshot{.lists_all_ranks = true};
+  bool has_communicators = false;
+  root.ForEachMember([&](JsonKey key, JsonValue value) {
+    if (key == "timestamp") snapshot.time_s = ParseTime(value.AsText());
+    if (key != "communicators") return;
+    has_communicators =
+        value.ForEachItem([&](JsonValue fields) { AddCommunicator(fields, snapshot); });
+  });
+  if (!has_communicators) throw DataError("the RAS status has no list of communicators");
+  return snapshot;
 }
 
 }  // namespace
@@ -89,22 +153,8 @@ std::vector<RasSnapshot> ParseRasJson(std::string_view text) {
   std::vector<RasSnapshot> snapshots;
   // A client that talks to the socket also gets lines such as "OK" around each answer.
   for (size_t at = text.find('{'); at != std::string_view::npos; at = text.find('{', at)) {
-    const JsonExtent extent = MeasureJsonValue(text.substr(at));
-    if (extent.status != JsonExtent::Status::kWhole)
-      throw DataError("the JSON is cut off or damaged");
-    const DataTree tree = ParseJsonTree(text.substr(at, extent.size));
-    at += extent.size;
-    const Value communicators = tree.root()["communicators"];
-    if (communicators.kind() != DataTree::Kind::kList) {
-      throw DataError("the RAS status has no list of communicators");
-    }
-    RasSnapshot& snapshot = snapshots.emplace_back();
-    snapshot.time_s = ParseTime(tree.root()["timestamp"].AsText());
-    snapshot.lists_all_ranks = true;
-    for (const Value communicator : communicators.Items()) {
-      snapshot.communicators[ParseHash(communicator["hash"].Text())] =
-          ParseCommunicator(communicator);
-    }
+    const auto read = [&](JsonValue root) { snapshots.push_back(ReadSnapshot(root)); };
+    at = JsonDocument(text).ReadFrom(at, read);
   }
   return snapshots;
 }

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "model/finding.h"
@@ -15,13 +17,13 @@ namespace laggard {
 struct RasSnapshot {
   enum class Presence : uint8_t { kAnswered, kLeft, kUnresponsive, kDead };
 
+  using Launches = std::vector<std::pair<std::string, uint64_t>>;  // of each function
+
   struct Member {
     RankIdentity identity;  // its `rank` counts within the communicator
     Presence presence = Presence::kAnswered;
-    std::map<std::string, uint64_t> launches;  // by function
+    std::shared_ptr<Launches> launches;  // may be null; neighbours with the same counts share one
     std::string error;
-
-    bool operator==(const Member&) const = default;
   };
 
   struct Communicator {
@@ -30,8 +32,6 @@ struct RasSnapshot {
     int64_t missing_count = 0;
     // For each function, how many ranks have launched how many.
     std::map<std::string, std::map<uint64_t, int64_t>> launches;
-
-    bool operator==(const Communicator&) const = default;
   };
 
   std::string path;
@@ -45,5 +45,8 @@ struct RasSnapshot {
 // Each gives the snapshots in `text`, of which there may be several, or throws DataError.
 std::vector<RasSnapshot> ParseRasJson(std::string_view text);
 std::vector<RasSnapshot> ParseRasText(std::string_view text);
+
+// Of a file in either form. Throws InputError.
+std::vector<RasSnapshot> ReadRasSnapshots(const std::string& path);
 
 }  // namespace laggard

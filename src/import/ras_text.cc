@@ -2,7 +2,7 @@
 #include <charconv>
 
 #include "base/parse_number.h"
-#include "import/data_tree.h"
+#include "import/data_error.h"
 #include "import/ras_snapshot.h"
 
 namespace laggard {
@@ -155,6 +155,11 @@ class TextParser {
     }
   }
 
+  void AddLaunches(RasSnapshot::Member& member, uint64_t count) const {
+    if (!member.launches) member.launches = std::make_shared<RasSnapshot::Launches>();
+    member.launches->emplace_back(function_, count);
+  }
+
   void ReadRank(const Line& line) {
     RasSnapshot::Member& member = AddMember(*line.Number(1));
     if (line.Has("managed")) {
@@ -162,12 +167,12 @@ class TextParser {
       member.identity.rank = line.Number(1);
     }
     if (const auto own = ParseLaunches(line)) {
-      member.launches[function_] = *own;
+      AddLaunches(member, *own);
       communicator_->launches[function_][*own] = 1;
     } else if (line[2] == "reported") {
       member.error = line.PhraseAfter("reported");
     } else if (listed_launches_) {
-      member.launches[function_] = *listed_launches_;
+      AddLaunches(member, *listed_launches_);
     } else if (!listed_error_.empty()) {
       member.error = listed_error_;
     }

@@ -101,7 +101,8 @@ class RasJudge {
       standing.identity = identity;
       standing.presence = std::max(standing.presence, member.presence);
       if (!member.error.empty()) standing.error = member.error;
-      for (const auto& [function, count] : member.launches) {
+      if (!member.launches) continue;
+      for (const auto& [function, count] : *member.launches) {
         const std::map<uint64_t, int64_t>& tally = communicator.launches.at(function);
         standing.most_behind = std::max(standing.most_behind, tally.rbegin()->first - count);
         standing.is_ahead |= count > tally.begin()->first;

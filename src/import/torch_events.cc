@@ -1,55 +1,39 @@
 #include "import/torch_events.h"
 
-#include <simdjson.h>
-
 #include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <limits>
 
 #include "base/hash.h"
-#include "import/json_stream.h"
 #include "import/json_text.h"
+#include "import/json_value.h"
 
 namespace laggard {
 namespace {
 
-namespace json = simdjson::ondemand;
 using Kind = TorchEvent::Kind;
-
-static_assert(JsonStream::kPaddingBytes >= simdjson::SIMDJSON_PADDING);
 
 constexpr int64_t kMostRanks = 1 << 24;
 constexpr int64_t kMostElements = int64_t{1} << 48;
 constexpr int64_t kLatestNs = std::numeric_limits<int64_t>::max() / 4;
 
-// Calls `visit(key, value)` for the members of a JSON object. Throws simdjson_error.
+// Calls `visit(key, value)` for the members of the object that `text` is. Throws DataError.
 template <typename Visit>
-void ForEachMember(json::object object, const Visit& visit) {
-  for (json::field field : object) visit(field.escaped_key(), field.value());
+void ForEachMember(std::string_view text, const Visit& visit) {
+  JsonDocument(text).ReadWhole([&](JsonValue object) {
+    if (!object.ForEachMember(visit) && !object.is_null()) throw DataError("it is no object");
+  });
 }
 
-json::document Parse(std::string_view text) {
-  thread_local json::parser parser;
-  return parser.iterate(text.data(), text.size(), text.size() + JsonStream::kPaddingBytes);
-}
-
-std::optional<int64_t> Whole(json::value value, int64_t most = kMostElements) {
-  const std::optional<int64_t> number = ParseScaledNumber(value.raw_json_token());
+std::optional<int64_t> Whole(JsonValue value, int64_t most = kMostElements) {
+  const std::optional<int64_t> number = ParseScaledNumber(value.Raw());
   return number && *number >= 0 && *number <= most ? number : std::nullopt;
 }
 
-// A string, or a number as it is written.
-std::string Text(json::value value) {
-  if (value.type() == json::json_type::string) return std::string(value.get_string().value());
-  const std::string_view token = value.raw_json_token();
-  if (!ParseScaledNumber(token)) return "";
-  return std::string(token.substr(0, token.find_first_of(kJsonSpace)));
-}
-
 // A list of ranks, as an array or as the text of one. PyTorch shortens long ones with "...".
-std::vector<int32_t> RankList(json::value value) {
-  const std::string_view text = value.raw_json();
+std::vector<int32_t> RankList(JsonValue value) {
+  const std::string_view text = value.Raw();
   std::vector<int32_t> ranks;
   if (text.find("...") != std::string_view::npos) return ranks;
   for (const char* at = text.begin(); at < text.end(); ++at) {
@@ -63,48 +47,46 @@ std::vector<int32_t> RankList(json::value value) {
 }
 
 // The elements of a tensor's shape, or of a list of shapes.
-int64_t CountElements(json::value shape, bool may_be_list = true) {
-  if (shape.type() != json::json_type::array) return 0;
+int64_t CountElements(JsonValue shape, bool may_be_list = true) {
   std::optional<double> product;
   double sum = 0;
-  for (json::value part : shape.get_array()) {
+  shape.ForEachItem([&](JsonValue part) {
     if (const std::optional<int64_t> extent = Whole(part)) {
       product = product.value_or(1) * *extent;
     } else if (may_be_list) {
       sum += CountElements(part, false);
     }
-  }
+  });
   return product.value_or(sum) < kMostElements ? product.value_or(sum) : 0;
 }
 
 // The inputs that the profiler records with record_shapes=True.
-void ReadInputs(std::string_view key, json::value inputs, TorchEvent& event) {
-  if (inputs.type() != json::json_type::array) return;
+void ReadInputs(JsonKey key, JsonValue inputs, TorchEvent& event) {
   CollectiveArguments& collective = event.collective;
   const bool is_record = event.kind == Kind::kCallRecord;
   size_t count = 0;
   std::optional<int64_t> last;
-  for (json::value input : inputs.get_array()) {
+  inputs.ForEachItem([&](JsonValue input) {
     ++count;
     if (key == "Concrete Inputs") {
       last = Whole(input, kMostRanks);
     } else if (is_record || count > 1) {
-      break;
+      return;
     } else if (key == "Input type") {
-      collective.element_type = Text(input);
+      collective.element_type = input.AsText();
     } else {
       collective.elements_in = CountElements(input);
     }
-  }
+  });
   // A record with eight inputs or more ends with the size of the group.
   if (is_record && count >= 8 && last && collective.group.size == 0) collective.group.size = *last;
 }
 
-void ReadArguments(json::object arguments, TorchEvent& event) {
+void ReadArguments(JsonValue arguments, TorchEvent& event) {
   CollectiveArguments& collective = event.collective;
   std::optional<int64_t> first_rank;
   std::optional<int64_t> rank_stride;
-  ForEachMember(arguments, [&](std::string_view key, json::value value) {
+  arguments.ForEachMember([&](JsonKey key, JsonValue value) {
     if (key == "correlation") {
       event.correlation = Whole(value);
     } else if (key == "rank") {
@@ -118,9 +100,9 @@ void ReadArguments(json::object arguments, TorchEvent& event) {
     } else if (key == "stream") {
       event.stream = Whole(value);
     } else if (key == "Collective name") {
-      collective.name = Text(value);
+      collective.name = value.AsText();
     } else if (key == "dtype") {
-      collective.element_type = Text(value);
+      collective.element_type = value.AsText();
     } else if (key == "In msg nelems") {
       collective.elements_in = Whole(value).value_or(0);
     } else if (key == "Out msg nelems") {
@@ -128,9 +110,9 @@ void ReadArguments(json::object arguments, TorchEvent& event) {
     } else if (key == "Group size") {
       collective.group.size = Whole(value, kMostRanks).value_or(0);
     } else if (key == "Process Group Name") {
-      collective.group_name = Text(value);
+      collective.group_name = value.AsText();
     } else if (key == "Process Group Description") {
-      collective.group.description = Text(value);
+      collective.group.description = value.AsText();
     } else if (key == "Process Group Ranks") {
       collective.group.ranks = RankList(value);
     } else if (key == "Global rank start") {
@@ -172,16 +154,22 @@ Kind KindByName(std::string_view name) {
 }
 
 Kind KindOfText(std::string_view text) {
-  constexpr std::string_view kKey = "\"name\"";
-  const size_t key = text.find(kKey);
+  // Quotes are too common to search for.
+  constexpr std::string_view kKey = "name\"";
+  size_t key = text.find(kKey, 1);
+  while (key != std::string_view::npos && text[key - 1] != '"') key = text.find(kKey, key + 1);
   const size_t quote = key == std::string_view::npos ? key : text.find('"', key + kKey.size());
   return quote == std::string_view::npos ? Kind::kOther : KindByName(text.substr(quote + 1));
 }
 
-bool FitsCategory(Kind kind, std::string category) {
+bool FitsCategory(const TorchEvent& event, std::string category) {
   std::ranges::transform(category, category.begin(),
                          [](unsigned char c) { return std::tolower(c); });
-  if (kind == Kind::kKernel) return category == "kernel";
+  if (event.kind == Kind::kKernel) {
+    // Whatever a tool has made of the category, only a kernel is launched on a stream.
+    return category == "kernel" ||
+           (event.stream && event.correlation && category != "gpu_user_annotation");
+  }
   return category != "kernel" && category != "gpu_user_annotation" && category != "python_function";
 }
 
@@ -195,27 +183,26 @@ std::optional<TorchEvent> ParseTorchEvent(std::string_view text) try {
   std::optional<int64_t> start_ns;
   std::optional<int64_t> duration_ns;
   bool is_span = true;
-  json::document document = Parse(text);
-  ForEachMember(document.get_object(), [&](std::string_view key, json::value value) {
+  ForEachMember(text, [&](JsonKey key, JsonValue value) {
     if (key == "ph") {
-      is_span = Text(value) == "X";
+      is_span = value.AsText() == "X";
     } else if (key == "cat") {
-      category = Text(value);
+      category = value.AsText();
     } else if (key == "name") {
-      event.name = Text(value);
+      event.name = value.AsText();
     } else if (key == "ts") {
-      start_ns = ParseScaledNumber(value.raw_json_token(), 3);
+      start_ns = ParseScaledNumber(value.Raw(), 3);
     } else if (key == "dur") {
-      duration_ns = ParseScaledNumber(value.raw_json_token(), 3);
+      duration_ns = ParseScaledNumber(value.Raw(), 3);
     } else if (key == "pid" && !event.pid) {
       event.pid = Whole(value);
     } else if (key == "tid") {
-      event.thread = HashText(Text(value));
-    } else if (key == "args" && value.type() == json::json_type::object) {
-      ReadArguments(value.get_object(), event);
+      event.thread = HashText(value.AsText());
+    } else if (key == "args") {
+      ReadArguments(value, event);
     }
   });
-  if (!is_span || !FitsCategory(kind, std::move(category))) return std::nullopt;
+  if (!is_span || !FitsCategory(event, std::move(category))) return std::nullopt;
   if (!start_ns || !duration_ns || *start_ns < 0 || *start_ns > kLatestNs || *duration_ns < 0 ||
       *duration_ns > kLatestNs / 2) {
     return TorchEvent{.kind = Kind::kDamaged};
@@ -223,34 +210,31 @@ std::optional<TorchEvent> ParseTorchEvent(std::string_view text) try {
   event.start_ns = *start_ns;
   event.end_ns = *start_ns + *duration_ns;
   return event;
-} catch (const simdjson::simdjson_error&) {
+} catch (const DataError&) {
   return TorchEvent{.kind = Kind::kDamaged};
 }
 
 void ParseDistributedInfo(std::string_view text, RankTrace& trace) try {
-  const auto read_group = [&](json::object config) {
+  const auto read_group = [&](JsonValue config) {
     std::string name;
     ProcessGroup group;
-    ForEachMember(config, [&](std::string_view key, json::value value) {
-      if (key == "pg_name") name = Text(value);
-      if (key == "pg_desc") group.description = Text(value);
+    config.ForEachMember([&](JsonKey key, JsonValue value) {
+      if (key == "pg_name") name = value.AsText();
+      if (key == "pg_desc") group.description = value.AsText();
       if (key == "pg_size") group.size = Whole(value, kMostRanks).value_or(0);
       if (key == "ranks") group.ranks = RankList(value);
     });
     trace.groups[name] = std::move(group);
   };
-  json::document document = Parse(text);
-  ForEachMember(document.get_object(), [&](std::string_view key, json::value value) {
-    if (key == "backend") trace.backend = Text(value);
+  ForEachMember(text, [&](JsonKey key, JsonValue value) {
+    if (key == "backend") trace.backend = value.AsText();
     if (key == "rank") trace.process.global_rank = Whole(value, kMostRanks);
     if (key == "world_size") trace.process.world_size = Whole(value, kMostRanks);
-    if (key == "nccl_version") trace.process.nccl_version = Text(value);
-    if (key == "pg_config" && value.type() == json::json_type::array) {
-      for (json::object config : value.get_array()) read_group(config);
-    }
+    if (key == "nccl_version") trace.process.nccl_version = value.AsText();
+    if (key == "pg_config") value.ForEachItem(read_group);
   });
-} catch (const simdjson::simdjson_error&) {
-  if (text != "null") trace.notes.push_back(trace.path + ": its distributedInfo is damaged");
+} catch (const DataError&) {
+  trace.notes.push_back(trace.path + ": its distributedInfo is damaged");
 }
 
 }  // namespace laggard

@@ -119,6 +119,14 @@ TEST_F(TorchTraceTest, ReadsOldSpellingsAndGloo) {
   EXPECT_EQ(std::pair(operations[1].bytes, operations[1].enqueue_ns), std::pair(60UL, 90'000L));
 }
 
+TEST_F(TorchTraceTest, KnowsAKernelByItsStreamWhenItsCategoryIsOdd) {
+  Add(TraceFile(
+      0, 2,
+      {TraceEvent("GPU kernel", kAllReduceKernel, 50, 5, R"("stream": 7, "correlation": 1)"),
+       TraceEvent("cpu_op", "ncclAllReduce", 40, 2, R"("correlation": 1)")}));
+  EXPECT_EQ(Read().at(0).operations.size(), 1);
+}
+
 TEST_F(TorchTraceTest, SplitsAMergedFileAndCountsACopyOnce) {
   const std::string merged =
       fmt::format(R"({{"traceEvents": [{}, {}]}})", Kernel(10, 90, R"(, "rank": 1)"),

@@ -49,6 +49,10 @@ constexpr std::array kSignatures = std::to_array<Signature>({
     {kAnywhere, "DCGM_FI_", "looks like DCGM metrics, which are not read"},
     {kAnywhere, "out-of-place", "looks like the output of nccl-tests, which is not read"},
     {kAnywhere, " NCCL INFO ", "looks like NCCL's debug log, which has no times of operations"},
+    {kAnywhere, "\"traceEvents\"",
+     "looks like a PyTorch profiler trace after other text; remove what precedes the JSON"},
+    {kAnywhere, "\"collective_seq_id\"",
+     "looks like a Flight Recorder dump after other text; remove what precedes the JSON"},
     {kAnywhere, "\"ctrl_deps\"",
      "looks like a PyTorch execution trace, which has no times; give the profiler's trace"},
 });
