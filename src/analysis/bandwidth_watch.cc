@@ -6,11 +6,8 @@
 namespace laggard {
 namespace {
 
-// Four classes to each doubling.
-uint32_t SizeClass(uint64_t bytes) {
-  const int width = std::bit_width(bytes);
-  return width <= 3 ? bytes : width * 4 + ((bytes >> (width - 3)) & 3);
-}
+// Of a group's ranks, the share that must be timed for it to count as partial traffic.
+constexpr double kLeastTimedShare = 0.75;
 
 double ScaledS(int64_t transfer_ns, uint64_t bytes, const Traffic& traffic) {
   return ToSeconds(transfer_ns) * (static_cast<double>(traffic.bytes) / bytes);
@@ -18,9 +15,24 @@ double ScaledS(int64_t transfer_ns, uint64_t bytes, const Traffic& traffic) {
 
 }  // namespace
 
+// Four classes to each doubling.
+uint32_t SizeClass(uint64_t bytes) {
+  const int width = std::bit_width(bytes);
+  return width <= 3 ? bytes : width * 4 + ((bytes >> (width - 3)) & 3);
+}
+
+// The sizes of an all-to-all vary, and stay in one series even across the edge of a class.
 Traffic& BandwidthWatch::TrafficOf(const Key& key, const Traffic& blank) {
-  const auto [entry, is_new] = index_.try_emplace(key, traffic_.size());
-  return is_new ? traffic_.emplace_back(blank) : traffic_[entry->second];
+  for (const uint32_t size_class : {key.second, key.second - 1, key.second + 1}) {
+    const auto entry = index_.find({key.first, size_class});
+    if (entry == index_.end()) continue;
+    Traffic& traffic = traffic_[entry->second];
+    const auto [least, most] = std::minmax(traffic.bytes, blank.bytes);
+    if (size_class == key.second || (blank.lane == kNone && most - least < least / 5))
+      return traffic;
+  }
+  index_.emplace(key, traffic_.size());
+  return traffic_.emplace_back(blank);
 }
 
 void BandwidthWatch::AddLane(const JobLayout& layout, uint32_t lane, std::span<Group> groups) {
@@ -32,8 +44,10 @@ void BandwidthWatch::AddLane(const JobLayout& layout, uint32_t lane, std::span<G
   };
   const JobLane& info = layout.lanes()[lane];
   std::vector<Seen> seen;
+  const bool partial = std::ranges::count(groups, true, &Group::complete) * 4 < std::ssize(groups);
   for (Group& group : groups) {
-    if (!group.complete || group.shares_stamps || group.bytes == 0 || group.transfer_ns <= 0)
+    if (group.timed < info.size * (partial ? kLeastTimedShare : 1) || group.shares_stamps ||
+        group.bytes == 0 || group.transfer_ns <= 0)
       continue;
     const uint32_t size_class = SizeClass(group.bytes);
     auto own = std::ranges::find(seen, size_class, &Seen::size_class);
@@ -41,12 +55,13 @@ void BandwidthWatch::AddLane(const JobLayout& layout, uint32_t lane, std::span<G
       own = seen.insert(
           own, {size_class, &TrafficOf({lane, size_class},
                                        {info.communicator, lane, info.function, group.bytes})});
+      own->traffic->partial |= partial;
     }
     TransferSeries& series = own->traffic->series;
     series.Add(group.end_ns, ScaledS(group.transfer_ns, group.bytes, *own->traffic), slow_ratio_);
     if (series.run_length() <= 1) own->unmarked.clear();
     own->unmarked.push_back(&group);
-    if (!series.in_episode()) continue;
+    if (!series.in_episode() || partial) continue;
     for (Group* slow : own->unmarked) {
       slow->normal_ns = std::min<double>(
           slow->transfer_ns, series.normal_s() * kSecondNs * slow->bytes / own->traffic->bytes);
@@ -71,10 +86,13 @@ bool BandwidthWatch::Add(const JobLayout& layout, Matching& matching) {
   for (const AllToAll& exchange : matching.all_to_alls) {
     const uint32_t size = layout.communicators()[exchange.communicator].size;
     // One rank's whole buffer, its own part included.
-    const uint64_t bytes = exchange.bytes_sent / (size - 1);
-    if (exchange.ranks != size || bytes == 0 || exchange.shortest_ns <= 0) continue;
+    const uint64_t bytes = exchange.bytes_sent / exchange.ranks * size / (size - 1);
+    if (exchange.ranks < size * kLeastTimedShare || bytes == 0 || exchange.shortest_ns <= 0)
+      continue;
     Traffic& traffic = TrafficOf({(uint64_t{1} << 32) + exchange.communicator, SizeClass(bytes)},
                                  {exchange.communicator, kNone, Function::kAllToAll, bytes});
+    traffic.partial = layout.communicators()[exchange.communicator].members.size() < size;
+    if (exchange.ranks < size && !traffic.partial) continue;
     traffic.series.Add(matching.groups[exchange.group].end_ns,
                        ScaledS(exchange.shortest_ns, bytes, traffic), slow_ratio_);
   }

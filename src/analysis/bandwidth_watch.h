@@ -18,11 +18,16 @@ struct Traffic {
   uint32_t lane = kNone;  // kNone for an all-to-all made of Sends
   Function function = Function::kUnknown;
   uint64_t bytes = 0;  // other sizes are scaled to this one
+  // Most of its transfers lack a rank's record, so they may hold the wait for that rank.
+  bool partial = false;
   TransferSeries series;
 };
 
+// Sizes of one class are within a fifth of each other.
+uint32_t SizeClass(uint64_t bytes);
+
 // Follows bandwidth on transfer time alone, so a late rank does not look like a slow link. Only
-// operations that every rank timed, and whose stamps are their own, count.
+// operations whose stamps are their own count, and unless Traffic::partial, that every rank timed.
 class BandwidthWatch {
  public:
   explicit BandwidthWatch(double min_bandwidth_drop) : slow_ratio_(1 / (1 - min_bandwidth_drop)) {}

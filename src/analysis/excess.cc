@@ -23,42 +23,9 @@ void AddOwnWork(const OwnWork& work, ExcessTable& table) {
     for (size_t step = 0; step < table.step_s.size(); ++step) {
       for (uint32_t i = work.launches.first_of_step[step];
            i < work.launches.first_of_step[step + 1]; ++i) {
-        table.Row(member)[step] += work.by_member[member][i].seconds - work.usual[i].seconds;
-      }
-    }
-  });
-}
-
-// The upper median, so that with half of the ranks late the reference is one that waits.
-std::vector<int64_t> UsualDurationsNs(const Role& role, const Window& window) {
-  const std::vector<uint32_t> members = SampleMembers(role, kMembersSampled);
-  std::vector<int64_t> usual_ns;
-  std::vector<int64_t> negated_ns;
-  for (size_t column = 0; column < role.columns.size(); ++column) {
-    negated_ns.clear();
-    for (const uint32_t member : members) {
-      const Event* event = EventAt(role, window, member, column);
-      if (event != nullptr && event->has_duration()) negated_ns.push_back(-event->duration_ns());
-    }
-    usual_ns.push_back(-MedianInPlace(negated_ns));
-  }
-  return usual_ns;
-}
-
-// Like ranks take the same time for a step, so what one does not spend in operations it works.
-void AddShorterDurations(const RoleTimeline& timeline, const Window& window, ExcessTable& table) {
-  const Role& role = timeline.role;
-  const std::vector<int64_t> usual_ns = UsualDurationsNs(role, window);
-  ParallelFor(table.rows, [&](size_t member) {
-    for (size_t step = 0; step < table.step_s.size(); ++step) {
-      for (uint32_t column = timeline.steps.first_column[step];
-           column < timeline.steps.first_column[step + 1]; ++column) {
-        const Event* event = EventAt(role, window, member, column);
-        const Function function = role.columns[column].function;
-        if (event == nullptr || !event->has_duration() ||
-            !(IsSynchronising(function) || IsPointToPoint(function)))
-          continue;
-        table.Row(member)[step] += ToSeconds(usual_ns[column] - event->duration_ns());
+        const Work& own = work.by_member[member][i];
+        if (own.basis != Work::Basis::kGuessed)
+          table.Row(member)[step] += own.seconds - work.usual[i].seconds;
       }
     }
   });
@@ -157,8 +124,8 @@ ExcessTable MeasureExcess(const MeasuredRole& role, const JobLayout& layout, con
   }
   if (role.work) {
     AddOwnWork(*role.work, table);
-  } else if (timeline.role.evidence == Evidence::kDurations) {
-    AddShorterDurations(timeline, window, table);
+  } else if (role.waits) {
+    role.waits->AddExcess(timeline, table);
   } else if (timeline.role.evidence == Evidence::kEnqueues) {
     AddLateEnqueues(timeline, layout, window, table);
   }
@@ -174,22 +141,6 @@ std::vector<double> UsualWorkByStep(const OwnWork& work) {
       work_s[step] += work.usual[i].seconds;
   }
   return work_s;
-}
-
-bool WaitsMoreThanPeers(const RoleTimeline& timeline, const Window& window, const LateRun& run) {
-  const std::vector<int64_t> usual_ns = UsualDurationsNs(timeline.role, window);
-  std::map<uint64_t, double> longer_by_lane_s;
-  for (const uint32_t step : run.late_steps) {
-    for (uint32_t column = timeline.steps.first_column[step];
-         column < timeline.steps.first_column[step + 1]; ++column) {
-      const Event* event = EventAt(timeline.role, window, run.row, column);
-      if (event == nullptr || !event->has_duration()) continue;
-      longer_by_lane_s[timeline.role.columns[column].lane_kind] +=
-          ToSeconds(event->duration_ns() - usual_ns[column]);
-    }
-  }
-  return std::ranges::any_of(longer_by_lane_s,
-                             [&](const auto& lane) { return lane.second > run.excess_s / 4; });
 }
 
 }  // namespace laggard

@@ -15,8 +15,4 @@ ExcessTable MeasureExcess(const MeasuredRole& role, const JobLayout& layout, con
 // The role's usual own work in each step.
 std::vector<double> UsualWorkByStep(const OwnWork& work);
 
-// For a role that has only durations: whether the member waits longer than its peers on any lane.
-// A rank that does may be passing a delay on, and durations alone cannot tell.
-bool WaitsMoreThanPeers(const RoleTimeline& timeline, const Window& window, const LateRun& run);
-
 }  // namespace laggard

@@ -1,8 +1,9 @@
 #include "analysis/imbalance.h"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 #include <optional>
-#include <set>
 
 #include "analysis/statistics.h"
 
@@ -13,6 +14,7 @@ constexpr double kLeastGain = 1.05;
 constexpr double kHeavyStageRatio = 1.08;
 constexpr size_t kFewestStageSteps = 3;
 constexpr size_t kFewestRotatingSteps = 6;
+constexpr double kMostShareOfOneRank = 0.85;
 // The steps that gain most are left out of the test, so a checkpoint or warm-up cannot pass it.
 constexpr size_t kBestStepsIgnored = 2;
 // Healthy GPUs differ by up to this much, and no balancing of batches would change that.
@@ -51,7 +53,7 @@ class StepWork {
     for (double& work_s : nodes_) work_s *= factor;
   }
 
-  // Gives every member the step's mean work, but for the small difference that it always has.
+  // Gives every member each launch's mean work, but for the small difference that it always has.
   void EvenOut() {
     std::vector<double> usual_ratio(members_);
     std::vector<double> means_s(steps());
@@ -65,16 +67,11 @@ class StepWork {
             steps();
       }
     }
-    std::vector<double> factors(members_);
-    for (size_t step = 0; step < steps(); ++step) {
-      for (size_t member = 0; member < members_; ++member) {
-        factors[member] =
-            Of(step)[member] > 0 ? means_s[step] * usual_ratio[member] / Of(step)[member] : 1;
-      }
-      for (size_t launch = first_of_step_[step]; launch < first_of_step_[step + 1]; ++launch) {
-        for (size_t member = 0; member < members_; ++member)
-          nodes_[launch * members_ + member] *= factors[member];
-      }
+    for (size_t first = 0; first < nodes_.size(); first += members_) {
+      const std::span<double> launch_s = nodes_.subspan(first, members_);
+      const double mean_s = std::accumulate(launch_s.begin(), launch_s.end(), 0.0) / members_;
+      for (size_t member = 0; member < members_; ++member)
+        launch_s[member] = mean_s * usual_ratio[member];
     }
   }
 
@@ -149,21 +146,23 @@ class ImbalanceFinder {
     const std::vector<double> after_s = replay_.StepTimes(scenario_.ends, leading_);
 
     std::vector<size_t> late_steps;
-    std::set<size_t> latest_members;
+    std::map<size_t, size_t> times_latest;  // by member
     for (size_t step = role.timeline.first_judged; step < role.timeline.end_judged; ++step) {
       if (before_s[step] < kLeastGain * after_s[step] || after_s[step] <= 0) continue;
       late_steps.push_back(step);
-      latest_members.insert(std::ranges::max_element(work.Of(step)) - work.Of(step).begin());
+      ++times_latest[std::ranges::max_element(work.Of(step)) - work.Of(step).begin()];
     }
-    if (late_steps.size() < kFewestRotatingSteps ||
-        latest_members.size() < std::clamp<size_t>(role.timeline.members(), 2, 3))
+    const auto dominates = [&](const auto& member) {
+      return member.second > kMostShareOfOneRank * late_steps.size();
+    };
+    if (late_steps.size() < kFewestRotatingSteps || std::ranges::any_of(times_latest, dominates))
       return std::nullopt;
 
     Delay delay = DelayIn(role, Pattern::kRotating, late_steps.front(), late_steps.back() + 1);
     std::vector<size_t> steps = OrdinarySteps(after_s, late_steps.front(), late_steps.back() + 1);
     Price(before_s, after_s, steps, delay);
     delay.late_steps = late_steps.size();
-    delay.peers = latest_members.size();
+    delay.peers = times_latest.size();
     for (const size_t step : late_steps) {
       delay.usual_work_s += work.MeanS(step);
       delay.excess_s += std::ranges::max(work.Of(step)) - work.MeanS(step);

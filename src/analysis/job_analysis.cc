@@ -35,6 +35,8 @@ void JobAnalysis::Add(const JobLayout& layout, const Window& window, const LaneK
     MeasuredRole& measured = roles.emplace_back(TimeSteps(std::move(role), window, at_job_start_));
     if (measured.timeline.role.evidence == Evidence::kTimeline)
       measured.work = MeasureOwnWork(measured.timeline, window);
+    if (measured.timeline.role.evidence == Evidence::kDurations)
+      measured.waits.emplace(measured.timeline.role, window, matching);
   }
   at_job_start_ = false;
   totals_.AddRoles(roles);

@@ -32,6 +32,8 @@ struct JobLane {
   Function function = Function::kUnknown;
   uint32_t size = 0;            // the ranks that take part
   std::vector<uint32_t> ranks;  // those seen to, for Send and Recv only
+
+  bool to_self() const { return ranks.size() == 2 && ranks[0] == ranks[1]; }
 };
 
 struct JobRank {

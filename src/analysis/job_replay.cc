@@ -9,8 +9,6 @@ namespace {
 
 using Node = ReplayGraph::Node;
 
-// A Send this small fits the connection's buffer and does not wait for its receiver.
-constexpr uint64_t kLargestBufferedSendBytes = 512 << 10;
 constexpr size_t kMembersSampled = 9;
 // Members are walked a few at a time, so that both their rows and the nodes stay in the cache.
 constexpr size_t kMembersPerTile = 16;

@@ -7,12 +7,14 @@
 #include "analysis/matching.h"
 #include "analysis/own_work.h"
 #include "analysis/replay_graph.h"
+#include "analysis/role_waits.h"
 
 namespace laggard {
 
 struct MeasuredRole {
   RoleTimeline timeline;
-  std::optional<OwnWork> work;  // only with Evidence::kTimeline
+  std::optional<OwnWork> work;     // only with Evidence::kTimeline
+  std::optional<RoleWaits> waits;  // only with Evidence::kDurations
 };
 
 // A window as a graph of own work and transfers, to be replayed with some of them changed.

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kFewestSteps = 5;  // more than any warm-up
 constexpr size_t kFewestPauses = 4;
+constexpr size_t kQuietSpacings = 4;
 // A run must also last this share of the table, or this long.
 constexpr double kShortestRunShare = 0.05;
 constexpr double kLongEnoughRunS = 10;
@@ -44,6 +45,13 @@ struct Range {
   size_t size() const { return end - first; }
 };
 
+// Frequent pauses come several in a row by chance, and then look like steady runs.
+bool AreMorePauses(const std::vector<LateRun>& steady, const LateRun& pauses) {
+  double steady_s = 0;
+  for (const LateRun& run : steady) steady_s += run.excess_s;
+  return pauses.late_steps.size() >= 2 && pauses.excess_s * 4 >= steady_s;
+}
+
 class RunFinder {
  public:
   RunFinder(const ExcessTable& table, double min_share)
@@ -56,6 +64,7 @@ class RunFinder {
       changes.push_back(std::abs(Share(row, step + 1) - Share(row, step)));
     }
     noise_ = 1.05 * MedianInPlace(changes);
+    quiet_noise_ = std::min(noise_, 2.3 * QuantileInPlace(changes, 0.25));
     shortest_run_s_ = std::min(kShortestRunShare * Seconds(judged_), kLongEnoughRunS);
   }
 
@@ -68,6 +77,7 @@ class RunFinder {
     }
     std::vector<LateRun> runs;
     for (uint32_t row = 0; row < table_.rows; ++row) {
+      std::vector<LateRun> steady;
       std::vector<bool> explained;
       for (const Range& range : candidates[row]) {
         if (!StandsOut(row, range)) continue;
@@ -75,10 +85,17 @@ class RunFinder {
         std::iota(steps.begin(), steps.end(), range.first);
         explained.resize(judged_.end);
         for (const uint32_t step : steps) explained[step] = true;
-        runs.push_back(MakeRun(row, Pattern::kSteady, range, std::move(steps)));
+        steady.push_back(MakeRun(row, Pattern::kSteady, range, std::move(steps)));
       }
-      if (std::optional<LateRun> pauses = FindPauses(row, explained))
-        runs.push_back(std::move(*pauses));
+      std::optional<LateRun> pauses = FindPauses(row, explained);
+      if (pauses && !steady.empty() && AreMorePauses(steady, *pauses)) {
+        if (std::optional<LateRun> all = FindPauses(row, {}); all && !all->tentative) {
+          pauses = std::move(all);
+          steady.clear();
+        }
+      }
+      runs.insert(runs.end(), steady.begin(), steady.end());
+      if (pauses) runs.push_back(std::move(*pauses));
     }
     return runs;
   }
@@ -193,7 +210,7 @@ class RunFinder {
   }
 
   std::optional<LateRun> FindPauses(uint32_t row, const std::vector<bool>& explained) const {
-    const double share = std::max(2 * min_share_, 4 * noise_);
+    const double share = std::max(2 * min_share_, 4 * quiet_noise_);
     std::vector<uint32_t> steps;
     for (size_t step = judged_.first; step < judged_.end; ++step) {
       if (Share(row, step) > share && (explained.empty() || !explained[step]))
@@ -202,9 +219,13 @@ class RunFinder {
     if (steps.empty()) return std::nullopt;
     // The last pause is followed by its share of quiet steps too.
     const size_t spacing =
-        steps.size() < 2 ? 1 : (steps.back() - steps.front()) / (steps.size() - 1);
-    const Range range{steps.front() - std::min<size_t>(spacing / 2, steps.front() - judged_.first),
-                      std::min(judged_.end, steps.back() + (spacing + 1) / 2)};
+        steps.size() < 2 ? 1
+                         : (steps.back() - steps.front() + steps.size() - 2) / (steps.size() - 1);
+    Range range{steps.front() - std::min<size_t>(spacing / 2, steps.front() - judged_.first),
+                std::min(judged_.end, steps.back() + (spacing + 1) / 2)};
+    // A quiet stretch that chance explains is no sign that the pauses began or ended.
+    if (steps.front() - judged_.first <= kQuietSpacings * spacing) range.first = judged_.first;
+    if (judged_.end - steps.back() <= kQuietSpacings * spacing) range.end = judged_.end;
     LateRun run = MakeRun(row, Pattern::kPauses, range, std::move(steps));
     run.tentative = run.late_steps.size() < kFewestPauses;
     if (run.tentative) return run;
@@ -229,7 +250,8 @@ class RunFinder {
   const ExcessTable& table_;
   double min_share_;
   Range judged_;
-  double noise_ = 0;  // of one step's share
+  double noise_ = 0;        // of one step's share
+  double quiet_noise_ = 0;  // the same, even if half of the steps hold a pause
   double shortest_run_s_ = 0;
   std::vector<bool> is_candidate_;
 };
@@ -239,7 +261,8 @@ class RunFinder {
 void ExcessTable::CentreOnPeers() {
   if (rows < 2) return;
   std::vector<float> values(rows);
-  const auto middle = values.begin() + static_cast<std::ptrdiff_t>((rows - 2) / 2);
+  const auto middle =
+      values.begin() + static_cast<std::ptrdiff_t>((rows - 2) * ReferenceShare(rows));
   for (size_t step = 0; step < step_s.size(); ++step) {
     for (size_t row = 0; row < rows; ++row) values[row] = At(row, step);
     std::nth_element(values.begin(), middle, values.end());

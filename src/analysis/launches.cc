@@ -1,7 +1,9 @@
 #include "analysis/launches.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <limits>
 #include <unordered_map>
 
 #include "analysis/statistics.h"
@@ -14,6 +16,8 @@ constexpr size_t kMembersSampled = 9;
 constexpr uint32_t kNearbyLaunches = 4;
 constexpr double kShortestQueueGapS = 50e-6;
 constexpr double kLongestQueueGapS = 500e-6;
+// To get ready this soon after a long wait, as a share of it, would be a coincidence.
+constexpr double kQueueGapShareOfWait = 0.03;
 
 void ListLaunches(const RoleTimeline& timeline, Launches& result) {
   const std::vector<Column>& columns = timeline.role.columns;
@@ -75,23 +79,50 @@ double QueueGapS(const Launches& result, const std::vector<uint32_t>& members) {
       }
     }
   }
-  return std::clamp(5 * MedianInPlace(overlaps_s), kShortestQueueGapS, kLongestQueueGapS);
+  return std::clamp(3 * QuantileInPlace(overlaps_s, 0.85), kShortestQueueGapS, kLongestQueueGapS);
 }
 
+void FindShortest(Launches& result) {
+  std::vector<float> shortest_s(result.size(), std::numeric_limits<float>::max());
+  for (const std::vector<LaunchRun>& runs : result.runs) {
+    for (size_t i = 0; i < runs.size(); ++i) {
+      if (runs[i].timed())
+        shortest_s[i] = std::min<float>(shortest_s[i], runs[i].end_s - runs[i].start_s);
+    }
+  }
+  for (size_t i = 0; i < result.size(); ++i) result.launches[i].shortest_s = shortest_s[i];
+}
+
+// A member whose launch is queued on its own communicator shows nothing, and has no vote.
 uint32_t FindBehind(const Launches& result, const std::vector<uint32_t>& members, uint32_t index,
                     double gap_s) {
+  const uint32_t serial = result.launches[index].serial;
   for (uint32_t back = 1; back <= std::min(index, kNearbyLaunches); ++back) {
-    if (index - back == result.launches[index].serial) break;
+    if (index - back == serial) break;
     int votes = 0;
     for (const uint32_t member : members) {
       const LaunchRun& run = result.runs[member][index];
       const LaunchRun& earlier = result.runs[member][index - back];
-      if (run.timed() && earlier.timed())
-        votes += std::abs(run.start_s - earlier.end_s) <= gap_s ? 1 : -1;
+      if (!run.timed() || !earlier.timed()) continue;
+      if (serial != kNone && run.start_s - result.runs[member][serial].end_s <= gap_s) continue;
+      votes += std::abs(run.start_s - earlier.end_s) <= gap_s ? 1 : -1;
     }
     if (votes > 0) return index - back;
   }
   return kNone;
+}
+
+// The order of streams is the same in every step, so what most of a slot's launches show holds for
+// those that show nothing.
+void ShareBehindWithinSlots(size_t slot_count, std::vector<Launch>& launches) {
+  std::vector<std::array<uint32_t, kNearbyLaunches + 1>> counts(slot_count);
+  for (uint32_t i = 0; i < launches.size(); ++i)
+    ++counts[launches[i].slot][launches[i].behind == kNone ? 0 : i - launches[i].behind];
+  for (uint32_t i = 0; i < launches.size(); ++i) {
+    const auto& count = counts[launches[i].slot];
+    const uint32_t back = std::ranges::max_element(count) - count.begin();
+    if (launches[i].behind == kNone && back != 0 && back <= i) launches[i].behind = i - back;
+  }
 }
 
 void ClassifyStarts(const std::vector<Launch>& launches, double gap_s,
@@ -103,7 +134,9 @@ void ClassifyStarts(const std::vector<Launch>& launches, double gap_s,
     for (const uint32_t ahead : {launches[i].serial, launches[i].behind}) {
       if (ahead == kNone) continue;
       unsure |= !runs[ahead].timed() && i - ahead <= kNearbyLaunches;
-      queued |= runs[ahead].timed() && runs[i].start_s - runs[ahead].end_s <= gap_s;
+      const double near_s = std::clamp(kQueueGapShareOfWait * runs[ahead].HeldUpS(launches[ahead]),
+                                       gap_s, kLongestQueueGapS);
+      queued |= runs[ahead].timed() && runs[i].start_s - runs[ahead].end_s <= near_s;
     }
     runs[i].start = queued ? Start::kQueued : unsure ? Start::kUnsure : Start::kFree;
   }
@@ -137,10 +170,12 @@ Launches FindLaunches(const RoleTimeline& timeline, const Window& window) {
     }
   });
 
+  FindShortest(result);
   const std::vector<uint32_t> members = SampleMembers(role, kMembersSampled);
   const double gap_s = QueueGapS(result, members);
   for (uint32_t i = 0; i < result.size(); ++i)
     result.launches[i].behind = FindBehind(result, members, i, gap_s);
+  ShareBehindWithinSlots(timeline.steps.slot_count, result.launches);
   std::vector<std::atomic<bool>> has_work(timeline.steps.slot_count);
   ParallelFor(role.ranks.size(), [&](size_t member) {
     ClassifyStarts(result.launches, gap_s, result.runs[member]);

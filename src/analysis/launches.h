@@ -17,6 +17,7 @@ struct Launch {
   uint32_t serial = kNone;   // the last one on its communicator, which NCCL finishes first
   uint32_t behind = kNone;   // one on another communicator at whose end it starts
   uint32_t awaited = kNone;  // the one that the work leading up to it needs finished
+  float shortest_s = 0;      // its duration on the member that was quickest
   // It is always queued, so it is issued with no work of its own before it.
   bool rides_along = false;
 };
@@ -37,6 +38,10 @@ struct LaunchRun {
   bool follows_gap = false;
 
   bool timed() const { return start != Start::kUntimed; }
+  // How much longer than need be it kept the rank waiting.
+  double HeldUpS(const Launch& launch) const {
+    return timed() ? end_s - start_s - launch.shortest_s : 0;
+  }
 };
 
 struct Launches {

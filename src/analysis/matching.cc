@@ -125,10 +125,11 @@ class SharedLaunches {
       group.shares_stamps = true;
       if (!launch[i].has_duration()) continue;
       longest_ns = std::max(longest_ns, launch[i].duration_ns());
-      sends += function == Function::kSend ? 1 : 0;
-      bytes_sent += function == Function::kSend ? launch[i].bytes : 0;
+      if (function != Function::kSend || layout_.LaneOf(rank, launch[i]).to_self()) continue;
+      ++sends;
+      bytes_sent += launch[i].bytes;
     }
-    if (sends < 2 || sends + 1 != layout_.communicators()[communicator].size ||
+    if (sends == 0 || sends + 1 != layout_.communicators()[communicator].size ||
         groups.front() == kNone)
       return;
     AllToAll& exchange = all_to_alls_[{communicator, launch.front().sequence}];

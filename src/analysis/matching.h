@@ -10,6 +10,8 @@
 namespace laggard {
 
 inline constexpr int64_t kNoTime = std::numeric_limits<int64_t>::min();
+// A Send this small fits the connection's buffer and does not wait for its receiver.
+inline constexpr uint64_t kLargestBufferedSendBytes = 512 << 10;
 
 // One collective, or one Send with its Recv, across the ranks that recorded it.
 struct Group {

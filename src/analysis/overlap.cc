@@ -32,6 +32,15 @@ double TrimmedMean(std::vector<double>& values) {
          kept;
 }
 
+// An AllGather that rides along with another fetches what is needed only later.
+bool FollowsPrefetch(const Role& role, const Launches& launches, uint32_t index) {
+  const auto gathers = [&](uint32_t i) {
+    return role.columns[launches.launches[i].first_column].function == Function::kAllGather;
+  };
+  return index >= 2 && launches.launches[index - 1].rides_along && gathers(index - 1) &&
+         gathers(index - 2);
+}
+
 class SlotLearner {
  public:
   SlotLearner(const Launches& launches, const std::vector<uint32_t>& members)
@@ -43,13 +52,14 @@ class SlotLearner {
     }
   }
 
-  size_t Choose(std::span<const uint32_t> instances) {
+  // `likeliest` stands unless the stamps speak against it.
+  size_t Choose(std::span<const uint32_t> instances, size_t likeliest) {
     Measure(instances);
     // Finishing after a launch has started rules out being awaited by it.
     const auto possible = [&](size_t choice) {
       return choice == kAwaitsNothing || ends_too_late_[choice] * 10 <= timed_;
     };
-    size_t usual = queued_ > kQueuedShareOfOverlap * timed_ ? kAwaitsNothing : 0;
+    size_t usual = queued_ > kQueuedShareOfOverlap * timed_ ? kAwaitsNothing : likeliest;
     while (!possible(usual)) ++usual;
     const size_t samples = changes_s_[0].size();
     if (samples < kFewestChanges) return usual;
@@ -166,7 +176,8 @@ void LearnOverlap(const RoleTimeline& timeline, Launches& launches) {
   SlotLearner learner(launches, members);
   for (const std::vector<uint32_t>& slot : instances) {
     if (slot.empty()) continue;
-    const size_t choice = learner.Choose(slot);
+    const size_t choice =
+        learner.Choose(slot, FollowsPrefetch(timeline.role, launches, slot.back()) ? 1 : 0);
     for (const uint32_t launch : slot)
       launches.launches[launch].awaited = AwaitedUnder(choice, launch);
   }

@@ -18,6 +18,8 @@ struct Work {
   float seconds = 0;
   float host_delay_s = -1;  // the part before the CPU had issued the launch; negative if unknown
   Basis basis = Basis::kGuessed;
+  // It ran beside a long wait, and may have been held up by it.
+  bool beside_wait = false;
 };
 
 struct OwnWork {

@@ -21,6 +21,24 @@ const Event* LastEvent(const RoleTimeline& timeline, const Window& window, uint3
   return nullptr;
 }
 
+// From each column's end to the next one's, on a member that recorded both.
+std::vector<float> GapsS(const Role& role, const Window& window) {
+  if (role.evidence == Evidence::kDurations) return {};
+  const std::vector<uint32_t> members = SampleMembers(role, kMembersTimed);
+  std::vector<float> gaps_s(role.columns.size() - 1);
+  for (size_t column = 0; column < gaps_s.size(); ++column) {
+    for (const uint32_t member : members) {
+      const uint32_t event = role.EventAt(member, column);
+      const uint32_t next = role.EventAt(member, column + 1);
+      if (event == kNone || next == kNone) continue;
+      const std::span<const Event> events = window[role.ranks[member]];
+      gaps_s[column] = ToSeconds(events[next].end_ns - events[event].end_ns);
+      break;
+    }
+  }
+  return gaps_s;
+}
+
 void TimeEachStep(RoleTimeline& timeline, const Window& window) {
   const std::vector<uint32_t> members = SampleMembers(timeline.role, kMembersTimed);
   std::vector<int64_t> previous_ends_ns;
@@ -66,7 +84,7 @@ void SpreadSpanOverSteps(RoleTimeline& timeline, const Window& window) {
 RoleTimeline TimeSteps(Role role, const Window& window, bool opens_job) {
   RoleTimeline timeline{std::move(role)};
   timeline.opens_job = opens_job;
-  timeline.steps = FindSteps(timeline.role.columns);
+  timeline.steps = FindSteps(timeline.role, GapsS(timeline.role, window));
   if (timeline.role.evidence == Evidence::kDurations) {
     SpreadSpanOverSteps(timeline, window);
   } else {

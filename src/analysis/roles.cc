@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
+#include <set>
 #include <unordered_map>
 
 #include "base/hash.h"
@@ -53,15 +54,27 @@ Evidence EvidenceOf(std::span<const Event> events) {
   return enqueues * 2 > events.size() ? Evidence::kEnqueues : Evidence::kNothing;
 }
 
+// Only ranks with one key can share a role. Without an order of operations the two ends of a
+// pipeline look alike, so they are told apart by the side on which their peer lies.
+uint64_t KinOf(const JobRank& rank, Evidence evidence) {
+  const uint64_t key = HashCombine(rank.component, static_cast<uint64_t>(evidence));
+  if (evidence != Evidence::kDurations) return key;
+  std::set<int64_t> offsets;
+  for (const RankLane& lane : rank.history->lanes) {
+    if (IsPointToPoint(lane.function))
+      offsets.insert(int64_t{lane.peer} -
+                     rank.history->memberships[lane.membership].communicator.rank);
+  }
+  return offsets.size() == 1 ? HashCombine(key, *offsets.begin() > 0 ? 1 : 2) : key;
+}
+
 // A role while its ranks are being found: the union of their programs.
 class RoleBuilder {
  public:
-  RoleBuilder(uint32_t component, Evidence evidence) : component_(component) {
-    role_.evidence = evidence;
-  }
+  RoleBuilder(uint64_t kin, Evidence evidence) : kin_(kin) { role_.evidence = evidence; }
 
-  bool Accepts(uint32_t component, Evidence evidence, const std::vector<Column>& program) const {
-    if (component != component_ || evidence != role_.evidence) return false;
+  bool Accepts(uint64_t kin, const std::vector<Column>& program) const {
+    if (kin != kin_) return false;
     struct Tally {
       size_t count = 0;
       size_t shared = 0;
@@ -191,7 +204,7 @@ class RoleBuilder {
   }
 
   Role role_;
-  uint32_t component_;
+  uint64_t kin_;
   std::map<uint64_t, size_t> lane_counts_;
   std::vector<uint64_t> tokens_;     // by column
   std::vector<uint32_t> positions_;  // an open-addressed table of columns, by token
@@ -216,8 +229,7 @@ std::vector<std::vector<uint32_t>> GroupTwins(const JobLayout& layout, const Win
                                               const std::vector<Evidence>& evidence) {
   std::vector<uint64_t> hashes(window.size());
   ParallelFor(window.size(), [&](size_t rank) {
-    uint64_t hash =
-        HashCombine(layout.ranks()[rank].component, static_cast<uint64_t>(evidence[rank]));
+    uint64_t hash = KinOf(layout.ranks()[rank], evidence[rank]);
     for (const Event& event : window[rank])
       hash = HashCombine(hash, kinds[rank][event.lane].lane + event.sequence);
     hashes[rank] = hash;
@@ -243,14 +255,13 @@ std::vector<Role> FindRoles(const JobLayout& layout, const Window& window, const
   std::vector<RoleBuilder> builders;
   for (const std::vector<uint32_t>& twins : GroupTwins(layout, window, kinds, evidence)) {
     const uint32_t rank = twins.front();
-    const uint32_t component = layout.ranks()[rank].component;
+    const uint64_t kin = KinOf(layout.ranks()[rank], evidence[rank]);
     const std::vector<Column> program = ProgramOf(layout.ranks()[rank], window[rank], kinds[rank]);
     const auto tried = std::span(builders).first(std::min(builders.size(), kMostRolesTried));
-    const auto found = std::ranges::find_if(tried, [&](const RoleBuilder& builder) {
-      return builder.Accepts(component, evidence[rank], program);
-    });
+    const auto found = std::ranges::find_if(
+        tried, [&](const RoleBuilder& builder) { return builder.Accepts(kin, program); });
     RoleBuilder& builder =
-        found != tried.end() ? *found : builders.emplace_back(component, evidence[rank]);
+        found != tried.end() ? *found : builders.emplace_back(kin, evidence[rank]);
     builder.Absorb(program);
     builder.AddRanks(twins);
   }

@@ -16,6 +16,8 @@ constexpr double kFewestSteps = 3;
 constexpr double kShortestEpisodeS = 0.25;
 // Latency-bound messages vary by whole factors and cost nothing.
 constexpr double kLeastExtraShare = 0.005;
+// Healthy ranks make each other wait a little, and partial traffic holds those waits.
+constexpr double kLeastPartialExtraShare = 0.03;
 constexpr uint64_t kFewestTransfersToCompare = 8;
 constexpr size_t kMostSuspectHosts = 4;
 
@@ -35,14 +37,16 @@ std::set<std::string> HostsOf(const Traffic& traffic, const JobLayout& layout) {
   return hosts;
 }
 
-// Traffic of one shape should take one time.
+// Traffic of one shape should have one bandwidth. The sizes of all-to-alls vary, so are left out.
 using Shape = std::tuple<Function, uint64_t, size_t, size_t>;
 
 Shape ShapeOf(const Traffic& traffic, const JobLayout& layout) {
   const int32_t nodes = IsPointToPoint(traffic.function)
                             ? 0
                             : layout.communicators()[traffic.communicator].node_count;
-  return {traffic.function, traffic.bytes, RanksOf(traffic, layout).size(),
+  return {traffic.function, traffic.lane == kNone ? 0 : traffic.bytes,
+          IsPointToPoint(traffic.function) ? 2 : layout.communicators()[traffic.communicator].size,
+
           std::max<size_t>(nodes, HostsOf(traffic, layout).size())};
 }
 
@@ -55,7 +59,19 @@ bool Lasts(const SlowEpisode& episode, double step_s) {
 }
 
 bool Matters(const Part& part) {
-  return part.episode.extra_s >= kLeastExtraShare * SecondsOf(part.episode);
+  return part.episode.extra_s >=
+         (part.traffic->partial ? kLeastPartialExtraShare : kLeastExtraShare) *
+             SecondsOf(part.episode);
+}
+
+// Among the siblings of about this size, taking it that the host at fault may lie on most of them.
+double SecondsPerByte(const std::vector<const Traffic*>& siblings, uint64_t bytes) {
+  std::vector<double> seconds;
+  for (const Traffic* traffic : siblings) {
+    const auto [least, most] = std::minmax(traffic->bytes, bytes);
+    if (most - least <= least / 4) seconds.push_back(traffic->series.normal_s() / traffic->bytes);
+  }
+  return QuantileInPlace(seconds, 0.25);
 }
 
 // Without host names, siblings may differ in how many links they cross.
@@ -69,12 +85,12 @@ void AddSlowFromStart(const BandwidthWatch& watch, const JobLayout& layout,
     }
   }
   for (const auto& [shape, family] : siblings) {
-    std::vector<double> normals_s;
-    for (const Traffic* traffic : family) normals_s.push_back(traffic->series.normal_s());
-    // The host at fault may lie on most of them.
-    const double normal_s = QuantileInPlace(normals_s, 0.25);
+    std::map<uint32_t, double> seconds_per_byte;  // by size class
     for (const Traffic* traffic : family) {
       const TransferSeries& series = traffic->series;
+      double& per_byte_s = seconds_per_byte[SizeClass(traffic->bytes)];
+      if (per_byte_s == 0) per_byte_s = SecondsPerByte(family, traffic->bytes);
+      const double normal_s = per_byte_s * traffic->bytes;
       const double ratio = std::min(series.normal_s(), series.all().Median()) / normal_s;
       if (ratio < watch.slow_ratio()) continue;
       parts.push_back({traffic,
@@ -101,8 +117,8 @@ std::vector<std::string> SuspectHosts(const Slowdown& slowdown, const BandwidthW
   for (const Traffic& traffic : watch.traffic()) {
     const bool ran_meanwhile =
         traffic.series.last_ns() > slowdown.start_ns && traffic.series.first_ns() < slowdown.end_ns;
-    if (slow.contains(&traffic) || !traffic.series.episodes().empty() || !ran_meanwhile ||
-        !shapes.contains(ShapeOf(traffic, layout)))
+    if (slow.contains(&traffic) || traffic.partial || !traffic.series.episodes().empty() ||
+        !ran_meanwhile || !shapes.contains(ShapeOf(traffic, layout)))
       continue;
     for (const std::string& host : HostsOf(traffic, layout)) ++healthy_traffic[host];
   }
@@ -125,8 +141,9 @@ std::vector<std::string> SuspectHosts(const Slowdown& slowdown, const BandwidthW
                     [&](const std::set<std::string>& hosts) { return hosts.contains(host); });
     }
   }
-  const bool tells_nothing =
-      suspects.size() > kMostSuspectHosts || suspects.size() == layout.HostCount();
+  // Two hosts are the ends of one link.
+  const bool tells_nothing = suspects.size() > kMostSuspectHosts ||
+                             (suspects.size() == layout.HostCount() && suspects.size() != 2);
   return tells_nothing ? std::vector<std::string>{} : suspects;
 }
 
@@ -147,14 +164,16 @@ std::optional<bool> CrossesHosts(const Traffic& traffic, const JobLayout& layout
 }
 
 std::vector<Slowdown> FindSlowdowns(const BandwidthWatch& watch, const JobLayout& layout,
-                                    double step_s) {
+                                    double step_s, bool with_partial) {
   std::vector<Part> parts;
   for (const Traffic& traffic : watch.traffic()) {
     for (const SlowEpisode& episode : traffic.series.episodes())
       parts.push_back({&traffic, episode});
   }
   AddSlowFromStart(watch, layout, parts);
-  std::erase_if(parts, [&](const Part& part) { return !Lasts(part.episode, step_s); });
+  std::erase_if(parts, [&](const Part& part) {
+    return !Lasts(part.episode, step_s) || (part.traffic->partial && !with_partial);
+  });
   std::ranges::sort(parts, std::greater{}, [&](const Part& part) {
     return std::tuple(part.episode.extra_s, layout.communicators()[part.traffic->communicator].id,
                       part.traffic->bytes);

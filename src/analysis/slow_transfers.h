@@ -26,8 +26,9 @@ struct Slowdown {
 std::optional<bool> CrossesHosts(const Traffic& traffic, const JobLayout& layout);
 
 // Keeps the episodes that last and matter, adds traffic that is slow from the start, and joins
-// what happens at one time. `step_s` is the job's usual step, or 0.
+// what happens at one time. `step_s` is the job's usual step, or 0. Traffic::partial counts only
+// `with_partial`.
 std::vector<Slowdown> FindSlowdowns(const BandwidthWatch& watch, const JobLayout& layout,
-                                    double step_s);
+                                    double step_s, bool with_partial);
 
 }  // namespace laggard

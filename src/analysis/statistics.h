@@ -23,6 +23,15 @@ T MedianInPlace(std::vector<T>& values) {
   return QuantileInPlace(values, 0.5);
 }
 
+// Which quantile of `count` ranks is the reference. Among many it lies a little below the median,
+// so that it is still a fast rank when half are slow and some of the others left no record.
+constexpr double ReferenceShare(size_t count) { return count >= 8 ? 0.42 : 0.5; }
+
+template <typename T>
+T ReferenceInPlace(std::vector<T>& values) {
+  return QuantileInPlace(values, ReferenceShare(values.size()));
+}
+
 template <typename T>
 T Median(std::vector<T> values) {
   return MedianInPlace(values);

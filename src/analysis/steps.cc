@@ -1,13 +1,11 @@
 #include "analysis/steps.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <set>
-#include <tuple>
 #include <unordered_map>
 
-#include "analysis/statistics.h"
+#include "analysis/step_marker.h"
 #include "base/hash.h"
 
 namespace laggard {
@@ -16,7 +14,8 @@ namespace {
 constexpr size_t kStretchesWithoutPeriod = 16;
 constexpr size_t kMostSizesPerLane = 64;
 
-// Numbers the kinds of operation from 0. Size tells them apart unless it keeps changing.
+// Numbers the kinds of operation from 0. Size tells them apart unless it keeps changing, and so
+// does whether a Send or Recv is launched alone, as it is when a pipeline fills and drains.
 std::vector<uint32_t> SignaturesOf(const std::vector<Column>& columns) {
   struct Sizes {
     std::set<uint64_t> distinct;
@@ -31,90 +30,74 @@ std::vector<uint32_t> SignaturesOf(const std::vector<Column>& columns) {
   std::unordered_map<uint64_t, uint32_t> numbers;
   std::vector<uint32_t> signatures;
   signatures.reserve(columns.size());
-  for (const Column& column : columns) {
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const Column& column = columns[i];
+    const bool batched =
+        column.joins_previous || (i + 1 < columns.size() && columns[i + 1].joins_previous);
     const Sizes& lane = sizes[column.lane_kind];
     const bool changing = lane.distinct.size() > std::min(kMostSizesPerLane, lane.count / 2);
-    const uint64_t key = HashCombine(column.lane_kind, changing ? 0 : column.bytes);
+    const uint64_t key =
+        HashCombine(column.lane_kind + (batched && IsPointToPoint(column.function) ? 1 : 0),
+                    changing ? 0 : column.bytes);
     signatures.push_back(numbers.try_emplace(key, numbers.size()).first->second);
   }
   return signatures;
 }
 
-struct Marker {
-  std::vector<uint32_t> columns;
-  uint32_t period = 0;
-};
+using Signatures = std::span<const uint32_t>;
 
-// The usual spacing of `positions`, if steps of about that length fill most of the window. A step
-// may be a little longer, as when it has an evaluation, and a lost marker joins two steps.
-std::optional<uint32_t> EvenSpacing(const std::vector<uint32_t>& positions, size_t column_count) {
-  if (positions.size() < 4) return std::nullopt;
-  std::vector<uint32_t> spacings;
-  for (size_t i = 1; i < positions.size(); ++i) spacings.push_back(positions[i] - positions[i - 1]);
-  const uint32_t period = Median(spacings);
-  const uint32_t slack = period < 3 ? 0 : period / 4 + 2;
-  size_t covered = std::min<size_t>(period, positions.front() + 1) +
-                   std::min<size_t>(period, column_count - positions.back() - 1);
-  for (const uint32_t spacing : spacings) {
-    if (spacing + period / 8 >= period && spacing <= period + slack) covered += spacing;
-  }
-  return covered * 4 >= column_count * 3 ? std::optional(period) : std::nullopt;
+Signatures SignaturesIn(Signatures all, const Steps& steps, size_t step) {
+  return all.subspan(steps.first_column[step], steps.Width(step));
 }
 
-// Prefers a step of several operations, then the widest communicator. Among those, the shortest
-// period that all but fills the window wins: a longer one is something done every few steps.
-std::optional<Marker> ChooseMarker(const std::vector<Column>& columns,
-                                   const std::vector<uint32_t>& signatures) {
-  std::vector<std::vector<uint32_t>> positions(std::ranges::max(signatures) + 1);
-  for (uint32_t column = 0; column < columns.size(); ++column)
-    positions[signatures[column]].push_back(column);
-  std::optional<Marker> best;
-  std::tuple<bool, int32_t, int64_t, uint32_t> best_merit;
-  for (std::vector<uint32_t>& candidate : positions) {
-    const std::optional<uint32_t> period = EvenSpacing(candidate, columns.size());
-    if (!period) continue;
-    const Column& column = columns[candidate.front()];
-    const int64_t length = *period;
-    const std::tuple merit(*period >= 3,
-                           IsSynchronising(column.function) ? column.communicator_size : 0,
-                           *period >= 3 ? -length : length, candidate.front());
-    if (!best || merit > best_merit) {
-      best = Marker{std::move(candidate), *period};
-      best_merit = merit;
-    }
-  }
-  return best;
-}
-
-// A slot is the nth operation of a signature in its step, after a given other one.
-void AssignSlots(const std::vector<uint32_t>& signatures, Steps& steps) {
-  std::vector<int64_t> counts(std::ranges::max(signatures) + 1);
-  const auto signatures_of = [&](size_t step) {
-    return std::span(signatures).subspan(steps.first_column[step], steps.Width(step));
-  };
-  // The window may open in mid-step: count as if the missing part were like the next step's.
-  if (steps.period != 0 && steps.Width(0) < steps.period) {
-    for (const uint32_t signature : signatures_of(1)) ++counts[signature];
-    for (const uint32_t signature : signatures_of(0)) --counts[signature];
-  }
-  std::unordered_map<uint64_t, uint32_t> slots;
-  uint32_t previous = 0;
+Signatures CommonestStep(Signatures all, const Steps& steps) {
+  std::unordered_map<uint64_t, size_t> counts;
+  std::pair<size_t, size_t> commonest;  // its count, and a step like it
   for (size_t step = 0; step < steps.size(); ++step) {
-    for (const uint32_t signature : signatures_of(step)) {
-      const uint64_t key = HashCombine(HashCombine(signature, previous),
-                                       steps.period != 0 ? counts[signature]++ : 0);
-      steps.slot_of.push_back(slots.try_emplace(key, slots.size()).first->second);
-      previous = signature;
-    }
-    if (step == 0) std::ranges::fill(counts, 0);
-    for (const uint32_t signature : signatures_of(step)) counts[signature] = 0;
+    if (steps.Width(step) != steps.period) continue;
+    uint64_t hash = 0;
+    for (const uint32_t signature : SignaturesIn(all, steps, step))
+      hash = HashCombine(hash, signature);
+    commonest = std::max(commonest, {++counts[hash], step});
   }
-  steps.slot_count = slots.size();
+  return commonest.first == 0 ? Signatures() : SignaturesIn(all, steps, commonest.second);
+}
+
+// A slot is a place in the commonest step. Other steps share its slots as far as they begin and end
+// like it; what lies between gets slots by the kind of operation, its count and the one before.
+void AssignSlots(Signatures all, Steps& steps) {
+  const Signatures usual = CommonestStep(all, steps);
+  std::unordered_map<uint64_t, uint32_t> other_slots;
+  std::unordered_map<uint32_t, uint32_t> counts;
+  for (size_t step = 0; step < steps.size(); ++step) {
+    const Signatures own = SignaturesIn(all, steps, step);
+    const bool cut_off = step + 1 == steps.size() && own.size() < usual.size();
+    const size_t tail =
+        cut_off ? 0
+                : std::mismatch(own.rbegin(), own.rend(), usual.rbegin(), usual.rend()).first -
+                      own.rbegin();
+    const size_t head =
+        std::ranges::mismatch(own.first(own.size() - tail), usual).in1 - own.begin();
+    counts.clear();
+    for (size_t i = 0; i < own.size(); ++i) {
+      if (i < head || i >= own.size() - tail) {
+        steps.slot_of.push_back(i < head ? i : usual.size() - (own.size() - i));
+        continue;
+      }
+      const size_t column = steps.first_column[step] + i;
+      const uint64_t key = HashCombine(HashCombine(own[i], column == 0 ? 0 : all[column - 1]),
+                                       steps.period != 0 ? counts[own[i]]++ : 0);
+      steps.slot_of.push_back(usual.size() +
+                              other_slots.try_emplace(key, other_slots.size()).first->second);
+    }
+  }
+  steps.slot_count = usual.size() + other_slots.size();
 }
 
 }  // namespace
 
-Steps FindSteps(const std::vector<Column>& columns) {
+Steps FindSteps(const Role& role, std::span<const float> gaps_s) {
+  const std::vector<Column>& columns = role.columns;
   const std::vector<uint32_t> signatures = SignaturesOf(columns);
   Steps steps;
   steps.first_column.push_back(0);
@@ -123,7 +106,7 @@ Steps FindSteps(const std::vector<Column>& columns) {
     while (end < columns.size() && columns[end].joins_previous) ++end;
     if (end > steps.first_column.back()) steps.first_column.push_back(end);
   };
-  if (const std::optional<Marker> marker = ChooseMarker(columns, signatures)) {
+  if (const std::optional<StepMarker> marker = FindStepMarker(role, signatures, gaps_s)) {
     std::ranges::for_each(marker->columns, end_step_after);
     steps.period = steps.size() >= 2 ? marker->period : 0;
   } else {

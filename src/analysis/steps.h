@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "analysis/roles.h"
@@ -19,8 +20,7 @@ struct Steps {
   uint32_t Width(size_t step) const { return first_column[step + 1] - first_column[step]; }
 };
 
-// A step ends with an operation that recurs at an even spacing on the widest communicator that has
-// one. The first and last step of a window may be partial.
-Steps FindSteps(const std::vector<Column>& columns);
+// The first and last step of a window may be partial. For `gaps_s` see FindStepMarker.
+Steps FindSteps(const Role& role, std::span<const float> gaps_s);
 
 }  // namespace laggard

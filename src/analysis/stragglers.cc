@@ -161,7 +161,7 @@ Delay DelayIn(const MeasuredRole& role, Pattern pattern, size_t first_step, size
 std::vector<size_t> OrdinarySteps(const std::vector<double>& ideal_s, size_t first, size_t end) {
   std::vector<double> times_s(ideal_s.begin() + static_cast<std::ptrdiff_t>(first),
                               ideal_s.begin() + static_cast<std::ptrdiff_t>(end));
-  const double longest_s = 1.5 * QuantileInPlace(times_s, 0.85);
+  const double longest_s = 1.5 * QuantileInPlace(times_s, end - first < 40 ? 0.85 : 0.95);
   std::vector<size_t> steps;
   for (size_t step = first; step < end; ++step) {
     if (ideal_s[step] <= longest_s) steps.push_back(step);

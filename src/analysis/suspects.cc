@@ -109,9 +109,7 @@ std::vector<Suspect> FindSuspects(const std::vector<MeasuredRole>& roles, const 
     if (role.timeline.members() < 2) continue;
     const double min_share = min_cost_share * (role.work ? 1 : kCautionWithoutTimeline);
     for (LateRun& run : FindLateRuns(MeasureExcess(role, layout, window), min_share)) {
-      const bool durations_only = role.timeline.role.evidence == Evidence::kDurations;
-      if (run.tentative ? !role.work
-                        : durations_only && WaitsMoreThanPeers(role.timeline, window, run))
+      if (run.tentative ? !role.work : role.waits && role.waits->MayPassOn(role.timeline, run))
         continue;
       suspects.push_back({index, std::move(run)});
     }

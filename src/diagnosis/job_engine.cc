@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "analysis/aligned_timeline.h"
+#include "analysis/callback_lag.h"
 #include "diagnosis/job_summary.h"
 #include "diagnosis/scope.h"
 
@@ -98,6 +99,7 @@ void JobEngine::Analyse(const Window& window, bool in_scope) {
     analysis_.Skim(layout_, matching);
     return;
   }
+  RemoveCallbackLag(layout_, window, matching);
   const std::vector<bool> counted = CommunicatorsInScope();
   analysis_.Add(layout_, window, kinds, matching, counted);
   for (uint32_t rank = 0; timeline_ != nullptr && rank < window.size(); ++rank) {

@@ -45,10 +45,15 @@ void AddFindings(const JobLayout& layout, const JobAnalysis& analysis, JobReport
     report.findings.push_back(DelayFinding(delay, layout.Identities(delay.ranks),
                                            layout.Identities(delay.victims), facts));
   }
-  for (const Slowdown& slowdown :
-       FindSlowdowns(analysis.bandwidth(), layout, report.steps ? report.steps->p50_s : 0)) {
-    if (report.start_ns && slowdown.end_ns >= *report.start_ns)
-      report.findings.push_back(SlowFinding(slowdown, layout, facts));
+  // Where a rank left no record, its lateness looks like a slow transfer. Any other finding may be
+  // what makes it late, so such transfers count only when there is none.
+  for (const bool with_partial : {false, true}) {
+    if (with_partial && !report.findings.empty()) break;
+    for (const Slowdown& slowdown : FindSlowdowns(
+             analysis.bandwidth(), layout, report.steps ? report.steps->p50_s : 0, with_partial)) {
+      if (report.start_ns && slowdown.end_ns >= *report.start_ns)
+        report.findings.push_back(SlowFinding(slowdown, layout, facts));
+    }
   }
   const bool mismatch_hung =
       std::ranges::count(report.findings, Pattern::kMismatch, &Finding::pattern) > 0;

@@ -108,6 +108,12 @@ Finding SlowFinding(const Slowdown& slowdown, const JobLayout& layout, const Job
     finding.evidence.push_back(
         fmt::format("All of the slow traffic passes through {}.", FormatList(slow.suspect_hosts)));
   }
+  if (lead.traffic->partial) {
+    finding.confidence = Confidence::kLow;
+    finding.summary.insert(finding.summary.size() - 1, ", or waits for a rank that left no record");
+    finding.advice.insert(finding.advice.begin(),
+                          "Record every rank first: one that is missing here may simply be late.");
+  }
   Price(slowdown, job, finding);
   return finding;
 }
@@ -120,6 +126,7 @@ std::vector<Bandwidth> Bandwidths(const BandwidthWatch& watch, const JobLayout& 
   };
   std::map<std::tuple<uint64_t, Function, uint64_t, std::optional<bool>>, Row> rows;
   for (const Traffic& traffic : watch.traffic()) {
+    if (traffic.partial) continue;
     Row& row = rows[{layout.communicators()[traffic.communicator].id, traffic.function,
                      traffic.bytes, CrossesHosts(traffic, layout)}];
     row.traffic = &traffic;

@@ -162,6 +162,8 @@ void DrawCapture(Dice& dice, JobSpec& spec) {
       spec.fault.kind == FaultKind::kNone ||
       (spec.fault.kind == FaultKind::kLateCpu && spec.ranks <= kGpusPerHost);
   if (needs_no_stamps && dice.Roll().Chance(0.1)) capture.stamps = Stamps::kNone;
+  if (capture.stamps == Stamps::kGpuClock && dice.Roll().Chance(0.2))
+    capture.stamps = Stamps::kLagging;
 }
 
 }  // namespace

@@ -25,6 +25,7 @@ std::string Describe(const Fault& fault) {
 
 std::string Describe(const Capture& capture) {
   std::string text;
+  if (capture.stamps == Stamps::kLagging) text += ", lagging stamps";
   if (capture.stamps == Stamps::kDurationsOnly) text += ", durations only";
   if (capture.stamps == Stamps::kNone) text += ", no kernel events";
   if (capture.lost_share > 0) {

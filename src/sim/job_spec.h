@@ -52,7 +52,8 @@ struct Fault {
 
 enum class Stamps : uint8_t {
   kGpuClock,
-  kDurationsOnly,  // placed on the host's clock by a callback that lags
+  kLagging,        // placed on the host's clock by a callback that lags
+  kDurationsOnly,  // the same, and not offered as a timeline
   kNone,           // no kernel events
 };
 

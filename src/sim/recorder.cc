@@ -39,7 +39,8 @@ Process ProcessOf(const JobSpec& spec, int rank) {
                   .job_id = fmt::format("model-{}", spec.seed),
                   .input_kind = "Laggard recording",
                   .kernel_events = spec.capture.stamps != Stamps::kNone,
-                  .simulated = true};
+                  .simulated = true,
+                  .stamps_lag = spec.capture.stamps == Stamps::kLagging};
   if (spec.capture.global_ranks) {
     process.global_rank = rank;
     process.world_size = spec.ranks;
@@ -137,8 +138,9 @@ void JobRecorder::Add(Rank& rank, const TimedOperation& timed) const {
     if (timed.start_ns != kNever) operation.start_ns = clock.At(timed.start_ns);
     rank.unfinished.push_back(operation);
     return;
-  } else if (capture.stamps == Stamps::kDurationsOnly) {
-    operation.timing = Timing::kDurationOnly;
+  } else if (capture.stamps != Stamps::kGpuClock) {
+    operation.timing =
+        capture.stamps == Stamps::kLagging ? Timing::kTrusted : Timing::kDurationOnly;
     operation.end_ns = rank.host_clock.At(timed.end_ns + CallbackLagNs(noise.For(1)));
     operation.start_ns = operation.end_ns - static_cast<int64_t>(timed.end_ns - timed.start_ns);
   } else {

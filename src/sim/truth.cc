@@ -199,7 +199,8 @@ Score Judge(const Truth& truth, const std::vector<Finding>& findings) {
   score.found = shortfall.empty();
   if (!score.found) score.mistakes.push_back(std::move(shortfall));
   // Two findings each price a part of the fault, which the truth does not.
-  if (score.found && truth.kind == FindingKind::kStraggler && right.size() == 1) {
+  if (score.found && truth.kind == FindingKind::kStraggler && right.size() == 1 &&
+      !right[0]->cost_is_bound) {
     score.speedup_error =
         std::abs(right[0]->speedup_if_fixed.value_or(1) / truth.speedup_if_fixed - 1);
   }

@@ -38,7 +38,7 @@ struct Score {
   bool found = false;  // the fault is reported, whole, with nothing and nobody else in it
   int right_findings = 0;
   int wrong_findings = 0;
-  std::optional<double> speedup_error;  // of a straggler that was found: 0.02 is 2% off
+  std::optional<double> speedup_error;  // of a straggler priced by replay: 0.02 is 2% off
   std::vector<std::string> mistakes;    // empty if the verdict is right
 };
 
