@@ -15,8 +15,8 @@ namespace {
 
 constexpr size_t kStrideBytes = 64;
 
-// A bit for each of the first kStrideBytes characters that is a quote, a bracket, a backslash or a
-// line break.
+// A bit for each of the first kStrideBytes characters that is a quote, a bracket, a backslash, a
+// line break or zero.
 uint64_t MarkSpecial(std::string_view text) {
   uint64_t marks = 0;
 #ifdef __SSE2__
@@ -26,14 +26,14 @@ uint64_t MarkSpecial(std::string_view text) {
       Bytes c;
       std::memcpy(&c, &text[at], sizeof(c));
       const auto hits = (c == '"') | (c == '{') | (c == '}') | (c == '[') | (c == ']') |
-                        (c == '\\') | (c == '\n');
+                        (c == '\\') | (c == '\n') | (c == '\0');
       marks |= static_cast<uint64_t>(_mm_movemask_epi8(std::bit_cast<__m128i>(hits))) << at;
     }
     return marks;
   }
 #endif
   for (size_t at = 0; at < std::min(text.size(), kStrideBytes); ++at) {
-    if (std::string_view("\"{}[]\\\n").find(text[at]) != std::string_view::npos)
+    if (text[at] == '\0' || std::strchr("\"{}[]\\\n", text[at]) != nullptr)
       marks |= uint64_t{1} << at;
   }
   return marks;
@@ -66,10 +66,10 @@ JsonExtent MeasureJsonValue(std::string_view text) {
       const char c = text[at];
       if (c == '"') {
         in_string ^= at != escaped;
+      } else if (c == '\0' || (in_string && c == '\n')) {
+        return {JsonExtent::Status::kBroken, at + 1};
       } else if (!in_string) {
         depth += (c == '{' || c == '[') - (c == '}' || c == ']');
-      } else if (c == '\n') {
-        return {JsonExtent::Status::kBroken, at + 1};
       } else if (c == '\\' && at != escaped) {
         escaped = at + 1;
       }

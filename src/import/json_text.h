@@ -19,7 +19,7 @@ struct JsonExtent {
 };
 
 // Finds the end of the object, array or string that `text` begins with, by its brackets and quotes
-// alone. A line break inside a string makes it broken.
+// alone. A line break inside a string makes it broken, as do the zero bytes that a crash leaves.
 JsonExtent MeasureJsonValue(std::string_view text);
 
 // A JSON number, quoted or not, times 10 to the power `decimals`. A double cannot hold Unix time

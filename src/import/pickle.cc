@@ -214,7 +214,8 @@ class PickleParser {
       default:
         --position_;
         Fail(fmt::format(
-            "instruction {:#04x} is not plain data, and nothing in a pickle is ever run", opcode));
+            "instruction {:#04x} is damaged or not plain data; nothing in a pickle is ever run",
+            opcode));
     }
   }
 

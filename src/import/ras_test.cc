@@ -86,6 +86,8 @@ TEST(Ras, ReadsTheTextForm) {
 TEST(Ras, AStatusThatIsCutOffIsNotHealthy) {
   EXPECT_EQ(Verdict({"NCCL version 2.28.9\n\nJob summary\n\nCommunicators... (0.1s)\n"}),
             "unusable");
+  EXPECT_EQ(Verdict({"Communicators... (0.1s)\rErrors\r======\r"}), "unusable");
+  EXPECT_EQ(Verdict({"Communicators... (0.1s)\rErrors\r======\rWarnings\r"}), "");
   const std::string json = Json(0, Communicator(1, 10, {7, 7}));
   EXPECT_EQ(Verdict({json.substr(0, json.size() - 3)}), "unusable");
 }

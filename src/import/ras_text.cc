@@ -4,6 +4,7 @@
 #include "base/parse_number.h"
 #include "import/data_error.h"
 #include "import/ras_snapshot.h"
+#include "import/text_lines.h"
 
 namespace laggard {
 namespace {
@@ -67,14 +68,15 @@ std::optional<uint64_t> ParseLaunches(const Line& line) {
 class TextParser {
  public:
   std::vector<RasSnapshot> Parse(std::string_view text) && {
-    for (size_t at = 0; at < text.size();) {
-      const size_t end = std::min(text.find('\n', at), text.size());
-      Read(Line(text.substr(at, end - at)));
-      at = end + 1;
-    }
+    TextLines lines(text);
+    for (std::string_view line; lines.Next(line);) Read(Line(line));
     if (snapshots_.empty()) throw DataError("it has no section of a RAS status");
     if (part_ < Part::kErrors)
       throw DataError("the RAS status is cut off before its Errors section");
+    // A part that shows a fault is of use; one that shows none must not pass for healthy.
+    const RasSnapshot& last = snapshots_.back();
+    if (part_ < Part::kWarnings && last.communicators.empty() && last.lost_processes.empty())
+      throw DataError("the RAS status is cut off before its Warnings section");
     return std::move(snapshots_);
   }
 

@@ -230,6 +230,15 @@ TEST_F(TorchTraceTest, ReadsAroundDamage) {
   EXPECT_THAT(rank.notes, Contains(HasSubstr("trace0: skipped 1 damaged event")));
 }
 
+TEST_F(TorchTraceTest, NoticesZerosInPlaceOfAName) {
+  std::string trace = TraceFile(0, 2, GroupKernels(1));
+  const size_t name = trace.find("ncclDevKernel");
+  Add(trace.replace(name, 8, 8, '\0'));
+  const Rank rank = Read().at(0);
+  EXPECT_EQ(rank.operations.size(), 29);
+  EXPECT_THAT(rank.notes, Contains(HasSubstr("1 damaged event")));
+}
+
 TEST_F(TorchTraceTest, SaysWhenThereIsNothingToRead) {
   Add(TraceFile(0, 2, {TraceEvent("cpu_op", "aten::mm", 1, 1)}));
   Add(TraceFile(1, 2, {}));

@@ -13,8 +13,8 @@
 #include "base/input_file.h"
 #include "base/parse_number.h"
 #include "base/text.h"
+#include "import/text_lines.h"
 #include "import/what_if_table.h"
-#include "import/what_if_text.h"
 
 namespace laggard {
 namespace {

@@ -17,7 +17,7 @@
 #include "base/input_file.h"
 #include "base/parse_number.h"
 #include "base/text.h"
-#include "import/what_if_text.h"
+#include "import/text_lines.h"
 
 namespace laggard {
 namespace {
@@ -111,8 +111,15 @@ std::vector<WhatIfRow> ReadParquet(std::string_view content) {
   if (!copy.valid() || !copy.WriteAll(content)) throw std::runtime_error(std::strerror(errno));
   DuckDb database;
   const std::string table = fmt::format("read_parquet('{}')", copy.path());
+  const auto query = [&](const std::string& sql, const auto& take) {
+    try {
+      database.Query(sql, take);
+    } catch (const std::runtime_error& error) {
+      throw std::runtime_error(fmt::format("the Parquet file cannot be read ({})", error.what()));
+    }
+  };
   std::vector<std::string> names;
-  database.Query("DESCRIBE SELECT * FROM " + table, [&](const DuckDb::Rows& rows) {
+  query("DESCRIBE SELECT * FROM " + table, [&](const DuckDb::Rows& rows) {
     for (size_t i = 0; i < rows.size(); ++i) names.push_back(ColumnKey(rows.Text(i, 0)));
   });
   FindColumns(names);
@@ -122,7 +129,7 @@ std::vector<WhatIfRow> ReadParquet(std::string_view content) {
   }
   std::vector<WhatIfRow> result;
   try {
-    database.Query(sql + "CAST(optype AS VARCHAR) FROM " + table, [&](const DuckDb::Rows& rows) {
+    query(sql + "CAST(optype AS VARCHAR) FROM " + table, [&](const DuckDb::Rows& rows) {
       for (size_t i = 0, count = rows.size(); i < count; ++i) {
         Numbers numbers{};
         for (size_t column = 0; column < kType; ++column) numbers[column] = rows.Number(i, column);
