@@ -6,3 +6,8 @@ target_link_libraries(analysis_speed PRIVATE laggard_sim nlohmann_json::nlohmann
 target_compile_options(analysis_speed PRIVATE -O0)
 
 add_dependencies(benchmarks accuracy analysis_speed)
+
+add_executable(plugin_cost plugin_cost_main.cc)
+target_link_libraries(plugin_cost PRIVATE laggard_config laggard_fake_nccl laggard_recording)
+add_dependencies(plugin_cost laggard_plugin)
+add_dependencies(benchmarks plugin_cost)

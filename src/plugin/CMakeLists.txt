@@ -23,3 +23,5 @@ set_target_properties(laggard_plugin PROPERTIES OUTPUT_NAME nccl-profiler-laggar
 add_custom_command(TARGET laggard_plugin POST_BUILD
   COMMAND ${LAGGARD_PATCHELF} --remove-rpath $<TARGET_FILE:laggard_plugin>)
 add_dependencies(product laggard_plugin)
+
+add_subdirectory(testing)

@@ -6,7 +6,6 @@
 
 #include <array>
 #include <csignal>
-#include <exception>
 #include <thread>
 
 namespace laggard::plugin {
@@ -30,6 +29,11 @@ class SignalsBlocked {
 
 iovec Piece(std::string_view text) { return {const_cast<char*>(text.data()), text.size()}; }
 
+void PrintLine(std::string_view head, std::string_view tail) {
+  const std::array pieces = {Piece("laggard: "), Piece(head), Piece(tail), Piece("\n")};
+  [[maybe_unused]] const ssize_t written = writev(STDERR_FILENO, pieces.data(), pieces.size());
+}
+
 }  // namespace
 
 void StartBackgroundThread(const char* name, std::function<void()> body) {
@@ -39,15 +43,15 @@ void StartBackgroundThread(const char* name, std::function<void()> body) {
     try {
       body();
     } catch (const std::exception& error) {
-      PrintWarning("recording has stopped, and the job runs on; the cause follows");
-      PrintWarning(error.what());
+      PrintFailure(error);
     }
   }).detach();
 }
 
-void PrintWarning(std::string_view text) noexcept {
-  const std::array pieces = {Piece("laggard: "), Piece(text), Piece("\n")};
-  [[maybe_unused]] const ssize_t written = writev(STDERR_FILENO, pieces.data(), pieces.size());
+void PrintWarning(std::string_view text) noexcept { PrintLine(text, ""); }
+
+void PrintFailure(const std::exception& error) noexcept {
+  PrintLine("recording failed, and the job runs on: ", error.what());
 }
 
 }  // namespace laggard::plugin

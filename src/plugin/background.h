@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <string_view>
 
@@ -11,5 +12,7 @@ void StartBackgroundThread(const char* name, std::function<void()> body);
 
 // Writes one line to standard error, without the job's stdio.
 void PrintWarning(std::string_view text) noexcept;
+// The same for an exception, with no allocation.
+void PrintFailure(const std::exception& error) noexcept;
 
 }  // namespace laggard::plugin

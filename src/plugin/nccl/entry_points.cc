@@ -87,7 +87,7 @@ void Shielded(Body&& body) noexcept {
   try {
     body();
   } catch (const std::exception& error) {
-    PrintWarning(error.what());
+    PrintFailure(error);
   }
   errno = saved_errno;
 }
