@@ -20,7 +20,7 @@ class BlockSink {
   BlockSink(const Options& options, Process process);
   ~BlockSink() = delete;
 
-  // Neither waits for I/O.
+  // Neither waits for I/O. A warning is printed when the next block is written.
   void Add(Block block, bool mark_end = false);
   void Warn(std::string text);
 

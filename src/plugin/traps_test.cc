@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 
@@ -163,6 +164,27 @@ TEST_F(PluginTrap, Trap06ASmallDevShmTurnsKernelEventsOffUpTo230) {
   EXPECT_THAT(Read().notes, ElementsAre(HasSubstr("/dev/shm")));
   EXPECT_EQ(run(6, 1024, true), "");
   EXPECT_EQ(run(7, 64, true), "");
+}
+
+TEST_F(PluginTrap, Trap06ALoneFirstRankDoesNotHideASmallDevShm) {
+  RunRank([](FakeNccl& nccl) {
+    UseFakeGpu(0);
+    Disk().free_shared_memory_bytes = 64 << 20;
+    nccl.Init({.size = 1});
+    EXPECT_EQ(nccl.mask() & abi::kKernelCh, 0);
+  });
+}
+
+TEST_F(PluginTrap, Trap06ADevShmThatFillsLaterGivesOneWarning) {
+  const std::string err = RunRank([](FakeNccl& nccl) {
+    UseFakeGpu(0);
+    nccl.Init({.id = 1});
+    Disk().free_shared_memory_bytes = 64 << 20;
+    nccl.Init({.id = 2});
+    nccl.Init({.id = 3});
+  });
+  EXPECT_THAT(err, HasSubstr("LAGGARD_KERNEL_EVENTS=0"));
+  EXPECT_EQ(std::ranges::count(err, '\n'), 1);
 }
 
 TEST_F(PluginTrap, Trap07HandlesAreAlwaysWrittenAndStaleStopsAreHarmless) {

@@ -44,11 +44,15 @@ void ForgetInChild() { new (&startup) Startup; }
 
 // Up to 2.30, kernel events make each rank map a pool in /dev/shm, and NCCL crashes if it cannot.
 bool SharedMemoryIsShort(const Membership& membership) {
-  constexpr uint64_t kPoolBytes = 36 << 20;
+  constexpr uint64_t kPoolBytes = 36 << 20;  // 33 MiB and a margin
   struct statvfs space = {};
   if (membership.abi > 6 || statvfs("/dev/shm", &space) != 0 || space.f_blocks == 0) return false;
-  const uint64_t local_ranks = membership.rank_count / std::max(membership.node_count, 1);
-  return space.f_bavail * space.f_frsize < std::max<uint64_t>(local_ranks, 1) * kPoolBytes;
+  // A communicator of one rank runs no kernels, but larger ones follow it.
+  const int local_ranks = std::max(membership.rank_count, 2) / std::max(membership.node_count, 1);
+  if (space.f_bavail * space.f_frsize >= std::max(local_ranks, 1) * kPoolBytes) return false;
+  // Only a real NCCL maps the pool.
+  return !FindNcclVersion(reinterpret_cast<const void*>(membership.log)).empty() ||
+         FindCurrentGpu();
 }
 
 Recorder* StartRecorder(const Membership& membership) {
@@ -59,17 +63,14 @@ Recorder* StartRecorder(const Membership& membership) {
   }
   Process process = DescribeProcess(options, membership.rank_count);
   process.nccl_version = FindNcclVersion(reinterpret_cast<const void*>(membership.log));
-  // Only a real NCCL maps the pool.
-  const bool short_of_memory = options.kernel_events &&
-                               (!process.nccl_version.empty() || FindCurrentGpu()) &&
-                               SharedMemoryIsShort(membership);
+  const bool short_of_memory = options.kernel_events && SharedMemoryIsShort(membership);
   process.kernel_events = options.kernel_events && !short_of_memory;
   const NcclMode mode{membership.abi, process.kernel_events};
   auto* recorder = new Recorder(mode, options, std::move(process));
   for (const std::string& warning : options.warnings) recorder->Warn(warning);
   if (short_of_memory) {
     recorder->Warn(
-        "GPU times are not recorded, because NCCL would need 36 MiB of /dev/shm for each rank and "
+        "GPU times are not recorded, because NCCL would need 33 MiB of /dev/shm for each rank and "
         "communicator; make /dev/shm larger (docker run --shm-size=1g)");
   }
   return recorder;
@@ -116,6 +117,12 @@ abi::Result Init(void** context, int* mask, const Membership& membership) {
                               .rank = membership.rank,
                               .node_count = membership.node_count};
     if (void* opened = recorder->Open(std::move(communicator), FindCurrentGpu())) *context = opened;
+    // It is too late to turn kernel events off.
+    if (recorder->kernel_events() && SharedMemoryIsShort(membership)) {
+      recorder->Warn(
+          "/dev/shm is nearly full, and NCCL may crash for want of the 33 MiB that GPU times need "
+          "for each rank and communicator; make it larger, or set LAGGARD_KERNEL_EVENTS=0");
+    }
   });
   return abi::kSuccess;
 }

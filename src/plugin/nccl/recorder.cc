@@ -33,8 +33,10 @@ Recorder::Recorder(NcclMode mode, const Options& options, Process process)
 
 void Recorder::Warn(const std::string& text) {
   const std::scoped_lock lock(mutex_);
-  tracker_.Note(text);
+  if (exiting_ || !tracker_.Note(text)) return;
   sink_.Warn(text);
+  Collect();
+  Flush();
 }
 
 void Recorder::Run() {

@@ -27,7 +27,7 @@ class Recorder {
   Intake& intake() { return intake_; }
   bool kernel_events() const { return kernel_events_; }
 
-  // Tells the user, on standard error and in the report.
+  // Tells the user once and without delay, on standard error and in the report.
   void Warn(const std::string& text);
 
   // Returns the communicator's context, or null if it cannot be recorded.

@@ -30,8 +30,10 @@ void Tracker::SetDropped(uint64_t dropped) {
   gap_ = true;
 }
 
-void Tracker::Note(const std::string& text) {
-  if (notes_.insert(text).second) block_.notes.push_back(text);
+bool Tracker::Note(const std::string& text) {
+  const bool is_new = notes_.insert(text).second;
+  if (is_new) block_.notes.push_back(text);
+  return is_new;
 }
 
 void Tracker::Add(const Communicator& communicator) {

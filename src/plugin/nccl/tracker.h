@@ -30,8 +30,8 @@ class Tracker {
   void Add(uint64_t id, const CallEvent& call);
   void Add(uint64_t id, const IssueEvent& issue);
   void Add(const StampEvent& event);
-  // Says something in the report, once.
-  void Note(const std::string& text);
+  // Says something in the report, once. Returns false if it has been said.
+  bool Note(const std::string& text);
 
   // Moves the operations that are over into the next block.
   void Release();
