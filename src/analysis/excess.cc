@@ -11,7 +11,7 @@
 namespace laggard {
 namespace {
 
-constexpr size_t kMembersSampled = 48;
+constexpr size_t kMembersInReference = 9;
 
 const Event* EventAt(const Role& role, const Window& window, size_t member, size_t column) {
   const uint32_t event = role.EventAt(member, column);
@@ -56,27 +56,40 @@ std::optional<uint32_t> FirstAfterResuming(const RoleTimeline& timeline, const W
              : std::nullopt;
 }
 
-// How long after the median of `members` each of them issued each step's first operation.
-std::vector<std::vector<std::optional<double>>> EnqueueLagsS(
-    const Role& role, const Window& window, const std::vector<uint32_t>& members,
-    const std::vector<std::optional<uint32_t>>& columns) {
-  std::vector lags_s(members.size(), std::vector<std::optional<double>>(columns.size()));
-  std::vector<int64_t> times_ns;
+using Lags = std::vector<std::vector<std::optional<double>>>;  // by member and step
+
+// How long after the median of `reference` each of `members` issued each step's first operation. A
+// step counts only if the whole reference recorded it, or the median could move to another clock.
+Lags EnqueueLagsS(const Role& role, const Window& window, const std::vector<uint32_t>& members,
+                  const std::vector<uint32_t>& reference,
+                  const std::vector<std::optional<uint32_t>>& columns) {
+  Lags lags_s(members.size(), std::vector<std::optional<double>>(columns.size()));
+  std::vector<int64_t> times_ns(reference.size());
   for (size_t step = 0; step < columns.size(); ++step) {
     const auto issued = [&](uint32_t member) {
       const Event* event = columns[step] ? EventAt(role, window, member, *columns[step]) : nullptr;
       return event == nullptr || event->in_graph ? 0 : event->enqueue_ns;
     };
-    times_ns.clear();
-    for (const uint32_t member : members) {
-      if (issued(member) != 0) times_ns.push_back(issued(member));
-    }
+    std::ranges::transform(reference, times_ns.begin(), issued);
+    if (std::ranges::count(times_ns, 0) > 0) continue;
     const int64_t median_ns = MedianInPlace(times_ns);
     for (size_t i = 0; i < members.size(); ++i) {
       if (issued(members[i]) != 0) lags_s[i][step] = ToSeconds(issued(members[i]) - median_ns);
     }
   }
   return lags_s;
+}
+
+std::vector<double> QuantilesS(const Lags& lags_s, double share) {
+  std::vector<double> quantiles_s;
+  for (const auto& own : lags_s) {
+    std::vector<double> known_s;
+    for (const std::optional<double>& lag_s : own) {
+      if (lag_s) known_s.push_back(*lag_s);
+    }
+    quantiles_s.push_back(QuantileInPlace(known_s, share));
+  }
+  return quantiles_s;
 }
 
 // Ranks on one host share a clock. Between hosts a constant lag may be the clocks' offset, so only
@@ -89,21 +102,20 @@ void AddLateEnqueues(const RoleTimeline& timeline, const JobLayout& layout, cons
   for (size_t step = 0; step < table.step_s.size(); ++step)
     columns.push_back(FirstAfterResuming(timeline, window, step));
 
-  const auto lags_s = EnqueueLagsS(role, window, SampleMembers(role, table.rows), columns);
+  const Lags lags_s = EnqueueLagsS(role, window, SampleMembers(role, table.rows),
+                                   SampleMembers(role, kMembersInReference), columns);
+  const std::vector<double> best_s = QuantilesS(lags_s, 0.1);
   std::map<std::string, std::vector<uint32_t>> by_host;
   for (uint32_t member = 0; member < table.rows; ++member) {
     by_host[layout.ranks()[role.ranks[member]].identity.host].push_back(member);
-    std::vector<double> own_s;
-    for (const std::optional<double>& lag_s : lags_s[member]) {
-      if (lag_s) own_s.push_back(*lag_s);
+    for (size_t step = 0; step < columns.size(); ++step) {
+      table.Row(member)[step] =
+          std::max(0.0, lags_s[member][step].value_or(0) - std::max(0.0, best_s[member]));
     }
-    const double offset_s = std::max(0.0, QuantileInPlace(own_s, 0.1));
-    for (size_t step = 0; step < columns.size(); ++step)
-      table.Row(member)[step] = std::max(0.0, lags_s[member][step].value_or(0) - offset_s);
   }
   by_host.erase("");
   for (const auto& [host, members] : by_host) {
-    const auto local_lags_s = EnqueueLagsS(role, window, members, columns);
+    const auto local_lags_s = EnqueueLagsS(role, window, members, members, columns);
     for (size_t i = 0; i < members.size(); ++i) {
       for (size_t step = 0; step < columns.size(); ++step) {
         float& excess_s = table.Row(members[i])[step];

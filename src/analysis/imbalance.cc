@@ -82,6 +82,25 @@ class StepWork {
   std::vector<double> sums_s_;  // by step and member
 };
 
+// The rank that worked longest beyond its role's mean in one step.
+struct Latest {
+  uint32_t rank = kNone;
+  double excess_s = 0;
+  double mean_s = 0;
+};
+
+// The roles of a job take their steps together, so they are lined up by count.
+void NoteLatest(const StepWork& work, const std::vector<uint32_t>& ranks,
+                std::vector<Latest>& latest) {
+  for (size_t step = 0; step < work.steps(); ++step) {
+    const auto longest = std::ranges::max_element(work.Of(step));
+    const double mean_s = work.MeanS(step);
+    Latest& known = latest[step * latest.size() / work.steps()];
+    if (*longest - mean_s > known.excess_s)
+      known = {ranks[longest - work.Of(step).begin()], *longest - mean_s, mean_s};
+  }
+}
+
 void Price(const std::vector<double>& before_s, const std::vector<double>& after_s,
            const std::vector<size_t>& steps, Delay& delay) {
   delay.measured_s = delay.alone_s = SumAt(before_s, steps);
@@ -137,20 +156,24 @@ class ImbalanceFinder {
 
   std::optional<Delay> FindRotating() {
     const MeasuredRole& role = roles_[leading_];
+    if (role.timeline.judged() < kFewestRotatingSteps) return std::nullopt;
     const std::vector<double> before_s = replay_.StepTimes(scenario_.ends, leading_);
-    const StepWork work = WorkOf(leading_);
+    std::vector<Latest> latest(before_s.size());
     for (uint32_t index = 0; index < roles_.size(); ++index) {
-      if (roles_[index].work && roles_[index].timeline.members() > 1) WorkOf(index).EvenOut();
+      if (!roles_[index].work || roles_[index].timeline.members() < 2) continue;
+      StepWork work = WorkOf(index);
+      NoteLatest(work, roles_[index].timeline.role.ranks, latest);
+      work.EvenOut();
     }
     scenario_.ends = replay_.Run(scenario_.durations);
     const std::vector<double> after_s = replay_.StepTimes(scenario_.ends, leading_);
 
     std::vector<size_t> late_steps;
-    std::map<size_t, size_t> times_latest;  // by member
+    std::map<uint32_t, size_t> times_latest;  // by rank
     for (size_t step = role.timeline.first_judged; step < role.timeline.end_judged; ++step) {
       if (before_s[step] < kLeastGain * after_s[step] || after_s[step] <= 0) continue;
       late_steps.push_back(step);
-      ++times_latest[std::ranges::max_element(work.Of(step)) - work.Of(step).begin()];
+      ++times_latest[latest[step].rank];
     }
     const auto dominates = [&](const auto& member) {
       return member.second > kMostShareOfOneRank * late_steps.size();
@@ -164,8 +187,8 @@ class ImbalanceFinder {
     delay.late_steps = late_steps.size();
     delay.peers = times_latest.size();
     for (const size_t step : late_steps) {
-      delay.usual_work_s += work.MeanS(step);
-      delay.excess_s += std::ranges::max(work.Of(step)) - work.MeanS(step);
+      delay.usual_work_s += latest[step].mean_s;
+      delay.excess_s += latest[step].excess_s;
     }
     std::ranges::sort(steps, {}, [&](size_t step) { return before_s[step] - after_s[step]; });
     steps.resize(steps.size() - kBestStepsIgnored);

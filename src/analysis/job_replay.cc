@@ -1,6 +1,7 @@
 #include "analysis/job_replay.h"
 
 #include <algorithm>
+#include <map>
 
 #include "analysis/statistics.h"
 
@@ -10,16 +11,19 @@ namespace {
 using Node = ReplayGraph::Node;
 
 constexpr size_t kMembersSampled = 9;
+constexpr double kMostTransferSpread = 1.25;
 // Members are walked a few at a time, so that both their rows and the nodes stay in the cache.
 constexpr size_t kMembersPerTile = 16;
 
 // A group that lacks a rank's record may hold the wait for that rank in all of its durations. The
-// same operation's complete groups, or else its shortest one, show what a transfer takes.
+// same operation's complete groups, or else the shorter ones of its size, show what a transfer
+// takes.
 std::vector<double> UsualTransfersS(const Role& role, const Matching& matching) {
   const std::vector<uint32_t> members = SampleMembers(role, kMembersSampled);
   std::vector<double> usual_s;
   std::vector<int64_t> complete_ns;
   std::vector<int64_t> incomplete_ns;
+  std::map<std::pair<uint64_t, uint64_t>, std::vector<size_t>> unsure_by_lane_and_size;
   for (size_t column = 0; column < role.columns.size(); ++column) {
     complete_ns.clear();
     incomplete_ns.clear();
@@ -31,6 +35,15 @@ std::vector<double> UsualTransfersS(const Role& role, const Matching& matching) 
     }
     usual_s.push_back(ToSeconds(complete_ns.empty() ? QuantileInPlace(incomplete_ns, 0)
                                                     : MedianInPlace(complete_ns)));
+    if (complete_ns.empty() && !incomplete_ns.empty())
+      unsure_by_lane_and_size[{role.columns[column].lane_kind, role.columns[column].bytes}]
+          .push_back(column);
+  }
+  for (const auto& [like, columns] : unsure_by_lane_and_size) {
+    std::vector<double> like_s;
+    for (const size_t column : columns) like_s.push_back(usual_s[column]);
+    const double longest_s = kMostTransferSpread * QuantileInPlace(like_s, 0.25);
+    for (const size_t column : columns) usual_s[column] = std::min(usual_s[column], longest_s);
   }
   return usual_s;
 }

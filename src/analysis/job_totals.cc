@@ -10,8 +10,6 @@ namespace laggard {
 namespace {
 
 constexpr double kBucketsPerLogUnit = 1000;
-// Steps of one operation are told from mere operations by being regular.
-constexpr double kRegularSpread = 0.25;
 
 struct Counts {
   uint64_t operations = 0;
@@ -77,9 +75,7 @@ void AddWork(const OwnWork& work, size_t member, RankTotals& totals) {
 
 void AddSteps(const RoleTimeline& timeline, StepHistogram& histogram) {
   const Steps& steps = timeline.steps;
-  if (steps.period == 0 || timeline.role.evidence == Evidence::kDurations) return;
-  if (steps.period == 1 && RobustSpread(timeline.step_s) > kRegularSpread * Median(timeline.step_s))
-    return;
+  if (!timeline.HasRealSteps() || timeline.role.evidence == Evidence::kDurations) return;
   // The first has no known beginning. One much longer than the period lost its last operation.
   for (size_t step = 1; step < steps.size(); ++step) {
     const bool whole = step + 1 < steps.size() ? steps.Width(step) < 2 * steps.period

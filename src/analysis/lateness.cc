@@ -163,7 +163,11 @@ class RunFinder {
     while (!unsearched.empty()) {
       const Range within = unsearched.back();
       unsearched.pop_back();
-      Range range = BestStretch(row, within, std::max(min_share_ / 2, 1.5 * noise_));
+      const double least_share = std::max(min_share_ / 2, 1.5 * noise_);
+      Range range = BestStretch(row, within, least_share);
+      // A rank that is always a little slow hides its bad spell in one long stretch.
+      if (range.size() >= kFewestSteps && !IsLate(row, range))
+        range = BestStretch(row, within, 3 * least_share);
       if (!IsLate(row, range)) continue;
       range = BestStretch(row, within, MedianShare(row, range) / 2);
       if (!IsLate(row, range)) continue;
@@ -195,8 +199,11 @@ class RunFinder {
   bool StandsOut(size_t row, Range range) const {
     if (IsShortTrace()) return true;
     const double share = MedianShare(row, range);
-    const auto [hits, steps] =
-        PeerRate(share / 2, [&](size_t peer) { return !is_candidate_[peer]; });
+    // Where nearly all have a run at some time, those that have none now are the yardstick.
+    const bool common = std::ranges::count(is_candidate_, false) * 4 < std::ssize(is_candidate_);
+    const auto [hits, steps] = PeerRate(share / 2, [&](size_t peer) {
+      return common ? MedianShare(peer, range) < share / 2 : !is_candidate_[peer];
+    });
     const double tries = table_.rows * (1.0 + judged_.size() - range.size());
     if (steps > 0 &&
         BinomialTail(CountAbove(row, range, share / 2), range.size(), Rate(hits, steps)) * tries >
@@ -243,7 +250,7 @@ class RunFinder {
   LateRun MakeRun(uint32_t row, Pattern pattern, Range range, std::vector<uint32_t> steps) const {
     LateRun run{row, pattern, static_cast<uint32_t>(range.first), static_cast<uint32_t>(range.end),
                 std::move(steps)};
-    for (const uint32_t step : run.late_steps) run.excess_s += table_.At(row, step);
+    for (const uint32_t step : run.late_steps) run.excess_s += std::max(0.0F, table_.At(row, step));
     return run;
   }
 

@@ -13,9 +13,11 @@ namespace laggard {
 namespace {
 
 constexpr size_t kMembersSampled = 9;
+constexpr size_t kFewestVoters = 2;
 constexpr uint32_t kNearbyLaunches = 4;
 constexpr double kShortestQueueGapS = 50e-6;
 constexpr double kLongestQueueGapS = 500e-6;
+constexpr double kClearGaps = 3;
 // To get ready this soon after a long wait, as a share of it, would be a coincidence.
 constexpr double kQueueGapShareOfWait = 0.03;
 
@@ -100,13 +102,16 @@ uint32_t FindBehind(const Launches& result, const std::vector<uint32_t>& members
   for (uint32_t back = 1; back <= std::min(index, kNearbyLaunches); ++back) {
     if (index - back == serial) break;
     int votes = 0;
-    for (const uint32_t member : members) {
-      const LaunchRun& run = result.runs[member][index];
-      const LaunchRun& earlier = result.runs[member][index - back];
-      if (!run.timed() || !earlier.timed()) continue;
-      if (serial != kNone && run.start_s - result.runs[member][serial].end_s <= gap_s) continue;
-      votes += std::abs(run.start_s - earlier.end_s) <= gap_s ? 1 : -1;
-    }
+    size_t voters = 0;
+    const auto vote = [&](const std::vector<LaunchRun>& runs) {
+      if (!runs[index].timed() || !runs[index - back].timed()) return;
+      if (serial != kNone && runs[index].start_s - runs[serial].end_s <= gap_s) return;
+      votes += std::abs(runs[index].start_s - runs[index - back].end_s) <= gap_s ? 1 : -1;
+      ++voters;
+    };
+    for (const uint32_t member : members) vote(result.runs[member]);
+    for (size_t member = 0; member < result.runs.size() && voters < kFewestVoters; ++member)
+      vote(result.runs[member]);
     if (votes > 0) return index - back;
   }
   return kNone;
@@ -142,17 +147,28 @@ void ClassifyStarts(const std::vector<Launch>& launches, double gap_s,
   }
 }
 
-// A slot has work of its own if even one rank often starts it freely: that may be the straggler.
-void NoteSlotsWithWork(const std::vector<Launch>& launches, const std::vector<LaunchRun>& runs,
-                       std::vector<std::atomic<bool>>& has_work) {
-  std::vector<int32_t> balance(has_work.size());
+struct SlotHabits {
+  std::atomic<bool> often_free = false;
+  std::atomic<bool> often_queued = false;
+};
+
+// What even one rank often does counts: it may be the straggler, or its only victim.
+void NoteHabits(const std::vector<Launch>& launches, const std::vector<LaunchRun>& runs,
+                double gap_s, std::vector<SlotHabits>& habits) {
+  std::vector<std::pair<uint32_t, uint32_t>> counts(habits.size());
   for (size_t i = 0; i < launches.size(); ++i) {
-    balance[launches[i].slot] += runs[i].start == Start::kFree     ? 3
-                                 : runs[i].start == Start::kQueued ? -1
-                                                                   : 0;
+    const auto nearly_queued = [&](uint32_t ahead) {
+      return ahead < i && std::abs(runs[i].start_s - runs[ahead].end_s) <= kClearGaps * gap_s;
+    };
+    const bool clearly_free = runs[i].start == Start::kFree && !nearly_queued(launches[i].serial) &&
+                              !nearly_queued(launches[i].behind) && !nearly_queued(i - 1);
+    counts[launches[i].slot].first += clearly_free ? 1 : 0;
+    counts[launches[i].slot].second += runs[i].start == Start::kQueued ? 1 : 0;
   }
-  for (size_t slot = 0; slot < balance.size(); ++slot) {
-    if (balance[slot] > 0 && !has_work[slot].load(std::memory_order_relaxed)) has_work[slot] = true;
+  for (size_t slot = 0; slot < counts.size(); ++slot) {
+    const auto [free, queued] = counts[slot];
+    if (free * 3 > queued && !habits[slot].often_free) habits[slot].often_free = true;
+    if (queued * 5 > free && !habits[slot].often_queued) habits[slot].often_queued = true;
   }
 }
 
@@ -176,12 +192,15 @@ Launches FindLaunches(const RoleTimeline& timeline, const Window& window) {
   for (uint32_t i = 0; i < result.size(); ++i)
     result.launches[i].behind = FindBehind(result, members, i, gap_s);
   ShareBehindWithinSlots(timeline.steps.slot_count, result.launches);
-  std::vector<std::atomic<bool>> has_work(timeline.steps.slot_count);
+  std::vector<SlotHabits> habits(timeline.steps.slot_count);
   ParallelFor(role.ranks.size(), [&](size_t member) {
     ClassifyStarts(result.launches, gap_s, result.runs[member]);
-    NoteSlotsWithWork(result.launches, result.runs[member], has_work);
+    NoteHabits(result.launches, result.runs[member], gap_s, habits);
   });
-  for (Launch& launch : result.launches) launch.rides_along = !has_work[launch.slot];
+  for (Launch& launch : result.launches) {
+    launch.rides_along = !habits[launch.slot].often_free;
+    launch.sometimes_queued = habits[launch.slot].often_queued;
+  }
   return result;
 }
 

@@ -20,6 +20,8 @@ struct Launch {
   float shortest_s = 0;      // its duration on the member that was quickest
   // It is always queued, so it is issued with no work of its own before it.
   bool rides_along = false;
+  // On some member it is often queued, so its work runs beside the launch before it.
+  bool sometimes_queued = false;
 };
 
 enum class Start : uint8_t {

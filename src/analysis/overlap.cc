@@ -3,42 +3,66 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 #include <optional>
+
+#include "analysis/statistics.h"
 
 namespace laggard {
 namespace {
 
-constexpr size_t kMembersSampled = 16;
-constexpr size_t kStepsSampled = 48;
-constexpr size_t kFewestChanges = 12;
+constexpr size_t kMembersSampled = 12;
+constexpr size_t kStepsSampled = 40;
+constexpr size_t kFewestSamples = 12;
 // Choice c awaits the launch c + 1 back, except the last, which awaits nothing.
 constexpr size_t kChoices = 5;
 constexpr size_t kAwaitsNothing = kChoices - 1;
-// With this share of a slot's runs queued, overlap is taken for granted.
-constexpr double kQueuedShareOfOverlap = 0.2;
 constexpr double kStampErrorS = 500e-6;
+// Scaling is used where it explains this much of the variation.
+constexpr double kLeastShareExplained = 0.3;
+
+using ByChoice = std::array<double, kChoices>;
 
 uint32_t AwaitedUnder(size_t choice, uint32_t launch) {
   return choice == kAwaitsNothing || launch <= choice ? kNone : launch - choice - 1;
 }
 
-// The mean of the smallest four fifths, so that a pause or the onset of a fault does not decide.
-double TrimmedMean(std::vector<double>& values) {
-  const size_t kept = values.size() * 4 / 5;
-  std::nth_element(values.begin(), values.begin() + static_cast<std::ptrdiff_t>(kept),
-                   values.end());
-  return std::accumulate(values.begin(), values.begin() + static_cast<std::ptrdiff_t>(kept), 0.0) /
-         kept;
+bool Holds(const Role& role, const Launch& launch, Function function) {
+  return role.columns[launch.first_column].function == function ||
+         role.columns[launch.end_column - 1].function == function;
 }
 
 // An AllGather that rides along with another fetches what is needed only later.
-bool FollowsPrefetch(const Role& role, const Launches& launches, uint32_t index) {
-  const auto gathers = [&](uint32_t i) {
-    return role.columns[launches.launches[i].first_column].function == Function::kAllGather;
-  };
-  return index >= 2 && launches.launches[index - 1].rides_along && gathers(index - 1) &&
-         gathers(index - 2);
+bool FollowsPrefetch(const Role& role, const std::vector<Launch>& launches, uint32_t index) {
+  return index >= 2 && launches[index - 1].rides_along &&
+         Holds(role, launches[index - 1], Function::kAllGather) &&
+         Holds(role, launches[index - 2], Function::kAllGather);
+}
+
+ByChoice SumOfSizes(const std::vector<ByChoice>& deviations_s) {
+  ByChoice sums_s{};
+  for (const ByChoice& deviation_s : deviations_s) {
+    for (size_t choice = 0; choice < kChoices; ++choice)
+      sums_s[choice] += std::abs(deviation_s[choice]);
+  }
+  return sums_s;
+}
+
+// From 1, if all that `rival` adds to the work under `choice` is noise, to -1 for the reverse. A
+// pause or a slow spell is in both alike, and so does not count.
+double Advantage(const std::vector<ByChoice>& deviations_s, size_t choice, size_t rival) {
+  std::vector<double> differences_s;
+  differences_s.reserve(deviations_s.size());
+  for (const ByChoice& deviation_s : deviations_s)
+    differences_s.push_back(std::abs(deviation_s[rival] - deviation_s[choice]));
+  const double cap_s = QuantileInPlace(differences_s, 0.95);
+  double gain_s = 0;
+  double difference_s = 0;
+  for (const ByChoice& deviation_s : deviations_s) {
+    gain_s +=
+        std::clamp(std::abs(deviation_s[rival]) - std::abs(deviation_s[choice]), -cap_s, cap_s);
+    difference_s += std::min(cap_s, std::abs(deviation_s[rival] - deviation_s[choice]));
+  }
+  return difference_s > 0 ? gain_s / difference_s : 0;
 }
 
 class SlotLearner {
@@ -52,34 +76,39 @@ class SlotLearner {
     }
   }
 
+  struct Choices {
+    size_t presumed = 0;
+    size_t learned = 0;
+  };
+
   // `likeliest` stands unless the stamps speak against it.
-  size_t Choose(std::span<const uint32_t> instances, size_t likeliest) {
+  Choices Choose(std::span<const uint32_t> instances, size_t likeliest) {
     Measure(instances);
     // Finishing after a launch has started rules out being awaited by it.
     const auto possible = [&](size_t choice) {
       return choice == kAwaitsNothing || ends_too_late_[choice] * 10 <= timed_;
     };
-    size_t usual = queued_ > kQueuedShareOfOverlap * timed_ ? kAwaitsNothing : likeliest;
-    while (!possible(usual)) ++usual;
-    const size_t samples = changes_s_[0].size();
-    if (samples < kFewestChanges) return usual;
+    const bool queues = launches_.launches[instances.front()].sometimes_queued;
+    size_t presumed = queues ? kAwaitsNothing : likeliest;
+    while (!possible(presumed)) ++presumed;
+    if (deviations_s_.size() < kFewestSamples) return {presumed, presumed};
 
-    std::array<double, kChoices> variation_s{};
+    const bool scales = std::ranges::min(SumOfSizes(scaled_deviations_s_)) <
+                        (1 - kLeastShareExplained) * std::ranges::min(SumOfSizes(deviations_s_));
+    const std::vector<ByChoice>& deviations_s = scales ? scaled_deviations_s_ : deviations_s_;
+    const ByChoice variation_s = SumOfSizes(deviations_s);
     size_t best = kAwaitsNothing;
-    for (size_t choice = kChoices; choice-- > 0;) {
-      variation_s[choice] = TrimmedMean(changes_s_[choice]);
-      if (scaled_changes_s_[choice].size() >= std::max(kFewestChanges, samples / 2)) {
-        variation_s[choice] = std::min(variation_s[choice], TrimmedMean(scaled_changes_s_[choice]));
-      }
-      if (possible(choice) && variation_s[choice] < 0.95 * variation_s[best]) best = choice;
+    for (size_t choice = kAwaitsNothing; choice-- > (queues ? 1 : 0);) {
+      if (possible(choice) && variation_s[choice] < variation_s[best]) best = choice;
     }
-    const double beyond_chance = 0.9 - 1.5 / std::sqrt(samples);
-    return variation_s[best] < beyond_chance * variation_s[usual] ? best : usual;
+    const double beyond_chance = 0.15 + 1.5 / std::sqrt(deviations_s.size());
+    const bool better = best != presumed && Advantage(deviations_s, best, presumed) > beyond_chance;
+    return {presumed, better ? best : presumed};
   }
 
  private:
   struct Sample {
-    std::array<double, kChoices> work_s{};
+    ByChoice work_s{};
     double earlier_work_s = 0;  // 0 when unknown
   };
 
@@ -111,41 +140,56 @@ class SlotLearner {
     return sample;
   }
 
-  // Uneven batches scale all of a rank's work in a step. The scaled changes leave that out, or it
-  // would favour a choice under which the rank's waits make up for it.
-  void AddChange(const Sample& before, const Sample& after) {
-    for (size_t choice = 0; choice < kChoices; ++choice) {
-      changes_s_[choice].push_back(std::abs(after.work_s[choice] - before.work_s[choice]));
-      if (before.earlier_work_s <= 0 || after.earlier_work_s <= 0) continue;
-      const double expected_s =
-          before.work_s[choice] * after.earlier_work_s / before.earlier_work_s;
-      scaled_changes_s_[choice].push_back(std::abs(after.work_s[choice] - expected_s));
+  template <typename Field>
+  double MedianOf(Field field) {
+    values_s_.resize(samples_.size());
+    std::ranges::transform(samples_, values_s_.begin(), field);
+    return MedianInPlace(values_s_);
+  }
+
+  // Uneven batches scale all of a rank's work in a step. The scaled deviations leave that out, or
+  // it would favour a choice under which the rank's waits make up for it.
+  void AddDeviations() {
+    if (samples_.size() < 3) return;
+    ByChoice usual_s{};
+    for (size_t choice = 0; choice < kChoices; ++choice)
+      usual_s[choice] = MedianOf([&](const Sample& sample) { return sample.work_s[choice]; });
+    const double usual_earlier_s = MedianOf(&Sample::earlier_work_s);
+    for (const Sample& sample : samples_) {
+      const double scale = usual_earlier_s > 0 && sample.earlier_work_s > 0
+                               ? sample.earlier_work_s / usual_earlier_s
+                               : 1;
+      ByChoice& plain_s = deviations_s_.emplace_back();
+      ByChoice& scaled_s = scaled_deviations_s_.emplace_back();
+      for (size_t choice = 0; choice < kChoices; ++choice) {
+        plain_s[choice] = sample.work_s[choice] - usual_s[choice];
+        scaled_s[choice] = sample.work_s[choice] - usual_s[choice] * scale;
+      }
     }
   }
 
   void Measure(std::span<const uint32_t> instances) {
-    timed_ = queued_ = 0;
+    timed_ = 0;
     ends_too_late_.fill(0);
-    for (auto& changes : changes_s_) changes.clear();
-    for (auto& changes : scaled_changes_s_) changes.clear();
+    deviations_s_.clear();
+    scaled_deviations_s_.clear();
     const size_t stride = (instances.size() + kStepsSampled - 1) / kStepsSampled;
     for (const uint32_t member : members_) {
       const std::vector<LaunchRun>& runs = launches_.runs[member];
-      std::optional<Sample> before;
+      samples_.clear();
       for (size_t i = 0; i < instances.size(); i += stride) {
         const uint32_t launch = instances[i];
         if (!runs[launch].timed()) continue;
         ++timed_;
-        queued_ += runs[launch].start == Start::kQueued ? 1 : 0;
         for (size_t choice = 0; choice < kChoices; ++choice) {
           const uint32_t awaited = AwaitedUnder(choice, launch);
           ends_too_late_[choice] +=
               awaited != kNone && runs[awaited].end_s > runs[launch].start_s + kStampErrorS ? 1 : 0;
         }
-        const std::optional<Sample> sample = SampleOf(runs, launch);
-        if (sample && before) AddChange(*before, *sample);
-        if (sample) before = sample;
+        if (const std::optional<Sample> sample = SampleOf(runs, launch))
+          samples_.push_back(*sample);
       }
+      AddDeviations();
     }
   }
 
@@ -153,10 +197,11 @@ class SlotLearner {
   const std::vector<uint32_t>& members_;
   std::vector<uint32_t> previous_with_work_;
   size_t timed_ = 0;
-  size_t queued_ = 0;
   std::array<size_t, kChoices> ends_too_late_{};
-  std::array<std::vector<double>, kChoices> changes_s_;
-  std::array<std::vector<double>, kChoices> scaled_changes_s_;
+  std::vector<Sample> samples_;  // of one member
+  std::vector<double> values_s_;
+  std::vector<ByChoice> deviations_s_;  // each from its member's median
+  std::vector<ByChoice> scaled_deviations_s_;
 };
 
 }  // namespace
@@ -172,15 +217,31 @@ void LearnOverlap(const RoleTimeline& timeline, Launches& launches) {
       launch.awaited = launch.behind;
     }
   }
-  const std::vector<uint32_t> members = SampleMembers(timeline.role, kMembersSampled);
-  SlotLearner learner(launches, members);
-  for (const std::vector<uint32_t>& slot : instances) {
-    if (slot.empty()) continue;
-    const size_t choice =
-        learner.Choose(slot, FollowsPrefetch(timeline.role, launches, slot.back()) ? 1 : 0);
+  std::erase(instances, std::vector<uint32_t>());
+  const auto apply = [&](const std::vector<uint32_t>& slot, size_t choice) {
     for (const uint32_t launch : slot)
       launches.launches[launch].awaited = AwaitedUnder(choice, launch);
+  };
+  const std::vector<uint32_t> members = SampleMembers(timeline.role, kMembersSampled);
+  SlotLearner learner(launches, members);
+  std::vector<size_t> presumed;
+  size_t awaiting = 0;
+  for (const std::vector<uint32_t>& slot : instances) {
+    const uint32_t last = slot.back();
+    SlotLearner::Choices choices =
+        learner.Choose(slot, FollowsPrefetch(timeline.role, launches.launches, last) ? 1 : 0);
+    // What a pipeline receives is its next input, unless the next launch can start without it.
+    if (choices.presumed == 0 && last > 0 &&
+        Holds(timeline.role, launches.launches[last - 1], Function::kRecv))
+      choices.learned = 0;
+    apply(slot, choices.learned);
+    presumed.push_back(choices.presumed);
+    awaiting += choices.learned == kAwaitsNothing ? 0 : slot.size();
   }
+  // Ranks that awaited nothing in a step would drift apart. If they seem to, it is only that a
+  // straggler sets a pace which is steadier than their own work.
+  for (size_t i = 0; i < instances.size() && awaiting * 2 < timeline.steps.size(); ++i)
+    apply(instances[i], presumed[i]);
 }
 
 }  // namespace laggard

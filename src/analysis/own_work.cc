@@ -84,7 +84,8 @@ void TraceWork(const std::vector<Launch>& launches, const std::vector<LaunchRun>
   }
 }
 
-// The role's median for each launch. It counts as measured where most ranks' work is.
+// The role's median for each launch. It counts as measured where two thirds of the ranks' work is:
+// those whose work is hidden are the quick ones.
 std::vector<Work> UsualWork(const OwnWork& own, const std::vector<uint32_t>& members,
                             bool with_imputed) {
   std::vector<Work> usual(own.launches.size());
@@ -99,7 +100,7 @@ std::vector<Work> UsualWork(const OwnWork& own, const std::vector<uint32_t>& mem
       for (const uint32_t member : members) {
         const Work& work = own.by_member[member][i];
         if (work.basis == Basis::kGuessed) continue;
-        balance += work.basis == Basis::kMeasured ? 1 : -1;
+        balance += work.basis == Basis::kMeasured ? 1 : -2;
         if (work.basis != Basis::kMeasured && !with_imputed) continue;
         seconds.push_back(work.seconds);
         if (work.host_delay_s > 0) host_delays_s.push_back(work.host_delay_s);

@@ -9,6 +9,8 @@ namespace {
 
 constexpr size_t kMembersTimed = 7;
 constexpr size_t kFewestStepsToSkipWarmUp = 6;
+// Steps of one operation are told from mere operations by being regular.
+constexpr double kRegularSpread = 0.25;
 
 // The member's last event in a step, or null if it has none there.
 const Event* LastEvent(const RoleTimeline& timeline, const Window& window, uint32_t member,
@@ -80,6 +82,11 @@ void SpreadSpanOverSteps(RoleTimeline& timeline, const Window& window) {
 }
 
 }  // namespace
+
+bool RoleTimeline::HasRealSteps() const {
+  return steps.period > 1 ||
+         (steps.period == 1 && RobustSpread(step_s) <= kRegularSpread * Median(step_s));
+}
 
 RoleTimeline TimeSteps(Role role, const Window& window, bool opens_job) {
   RoleTimeline timeline{std::move(role)};

@@ -21,6 +21,8 @@ struct RoleTimeline {
 
   size_t members() const { return role.ranks.size(); }
   size_t judged() const { return end_judged - first_judged; }
+  // Whether they are training steps, and not mere stretches or single operations.
+  bool HasRealSteps() const;
   int64_t StepStartNs(size_t step) const {
     return step_end_ns[step] - static_cast<int64_t>(step_s[step] * kSecondNs);
   }

@@ -12,10 +12,9 @@ namespace {
 
 constexpr size_t kMembersSampled = 48;
 constexpr float kUnknown = -1;
-// What an origin may wait beyond its peers: in collectives, as a share of the time, and in a
-// pipeline, whose bubbles move about, as a share of its lateness.
-constexpr double kMostCollectiveWaitShare = 0.01;
-constexpr double kMostPipelineWaitShare = 0.25;
+// What an origin may itself wait.
+constexpr double kMostShareOfTime = 0.05;
+constexpr double kMostShareOfLateness = 0.25;
 
 // By event. Operations of one launch run side by side, so the first stands for the longest.
 std::vector<float> TimesS(uint32_t rank, std::span<const Event> events, const Matching& matching,
@@ -43,7 +42,7 @@ std::vector<std::vector<float>> BeyondUsualS(const Role& role, const Window& win
     for (size_t column = 0; column < role.columns.size(); ++column) {
       const uint32_t event = role.EventAt(member, column);
       const Function function = role.columns[column].function;
-      const bool meets = event != kNone && (IsSynchronising(function) || IsPointToPoint(function));
+      const bool meets = event != kNone && function != Function::kSendRecv;
       table_s[member].push_back(meets ? times_s[event] : kUnknown);
     }
   });
@@ -66,7 +65,13 @@ std::vector<std::vector<float>> BeyondUsualS(const Role& role, const Window& win
 
 RoleWaits::RoleWaits(const Role& role, const Window& window, const Matching& matching)
     : waits_s_(BeyondUsualS(role, window, matching, false)),
-      durations_s_(BeyondUsualS(role, window, matching, true)) {}
+      durations_s_(BeyondUsualS(role, window, matching, true)),
+      least_waits_s_(role.columns.size()) {
+  for (const std::vector<float>& row_s : waits_s_) {
+    for (size_t column = 0; column < row_s.size(); ++column)
+      least_waits_s_[column] = std::min(least_waits_s_[column], row_s[column]);
+  }
+}
 
 void RoleWaits::AddExcess(const RoleTimeline& timeline, ExcessTable& table) const {
   const std::vector<uint32_t>& first_column = timeline.steps.first_column;
@@ -86,18 +91,21 @@ bool RoleWaits::MayPassOn(const RoleTimeline& timeline, const LateRun& run) cons
   std::map<uint64_t, double> collectives_s;  // by communicator
   double pipeline_s = 0;
   double late_s = 0;
-  for (const uint32_t step : run.late_steps) {
+  for (uint32_t step = run.first_step; step < run.end_step; ++step) {
     late_s += timeline.step_s[step];
     for (uint32_t i = timeline.steps.first_column[step]; i < timeline.steps.first_column[step + 1];
          ++i) {
       const Column& column = timeline.role.columns[i];
-      (IsPointToPoint(column.function) ? pipeline_s : collectives_s[column.communicator_kind]) +=
-          durations_s_[run.row][i];
+      if (IsPointToPoint(column.function)) {
+        pipeline_s += durations_s_[run.row][i];
+      } else {
+        collectives_s[column.communicator_kind] += waits_s_[run.row][i] - least_waits_s_[i];
+      }
     }
   }
-  return pipeline_s > kMostPipelineWaitShare * run.excess_s ||
-         std::ranges::any_of(collectives_s, [&](const auto& entry) {
-           return entry.second > kMostCollectiveWaitShare * late_s;
+  const double most_s = kMostShareOfLateness * run.excess_s;
+  return pipeline_s > most_s || std::ranges::any_of(collectives_s, [&](const auto& entry) {
+           return entry.second > std::min(most_s, kMostShareOfTime * late_s);
          });
 }
 

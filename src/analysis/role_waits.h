@@ -18,8 +18,8 @@ class RoleWaits {
   // of unlike speed distort waits one way and durations the other, so both must show it.
   void AddExcess(const RoleTimeline& timeline, ExcessTable& table) const;
 
-  // Whether the late member itself takes longer than its peers on some lane. It may then be passing
-  // a delay on, and durations alone cannot tell.
+  // Whether the late member itself waits much longer than need be on some lane. It may then be
+  // passing a delay on, and durations alone cannot tell.
   bool MayPassOn(const RoleTimeline& timeline, const LateRun& run) const;
 
  private:
@@ -28,6 +28,7 @@ class RoleWaits {
   // Beyond the role's usual.
   Table waits_s_;
   Table durations_s_;
+  std::vector<float> least_waits_s_;  // by column
 };
 
 }  // namespace laggard

@@ -54,18 +54,20 @@ Evidence EvidenceOf(std::span<const Event> events) {
   return enqueues * 2 > events.size() ? Evidence::kEnqueues : Evidence::kNothing;
 }
 
-// Only ranks with one key can share a role. Without an order of operations the two ends of a
-// pipeline look alike, so they are told apart by the side on which their peer lies.
+// Only ranks with one key can share a role. Without an order of operations the stages of a pipeline
+// look alike, so they are told apart by their place in it, or else by the side of their one peer.
 uint64_t KinOf(const JobRank& rank, Evidence evidence) {
   const uint64_t key = HashCombine(rank.component, static_cast<uint64_t>(evidence));
   if (evidence != Evidence::kDurations) return key;
   std::set<int64_t> offsets;
+  int64_t place = 0;
   for (const RankLane& lane : rank.history->lanes) {
-    if (IsPointToPoint(lane.function))
-      offsets.insert(int64_t{lane.peer} -
-                     rank.history->memberships[lane.membership].communicator.rank);
+    if (!IsPointToPoint(lane.function)) continue;
+    place = rank.history->memberships[lane.membership].communicator.rank;
+    offsets.insert(lane.peer - place);
   }
-  return offsets.size() == 1 ? HashCombine(key, *offsets.begin() > 0 ? 1 : 2) : key;
+  if (offsets == std::set<int64_t>{-1, 1}) return HashCombine(key, place);
+  return offsets.size() == 1 ? HashCombine(key, *offsets.begin() > 0 ? -1 : -2) : key;
 }
 
 // A role while its ranks are being found: the union of their programs.

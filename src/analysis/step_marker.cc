@@ -103,6 +103,26 @@ class MarkerSearch {
                                                : kMostMicroBatchesOfShortJob);
   }
 
+  // A step holds every large collective that recurs, and in a pipeline two micro-batches or more.
+  uint32_t ShortestStep() const {
+    uint32_t period = 0;
+    if (role_.pipelined) {
+      std::map<uint64_t, size_t> counts;
+      size_t most = 1;
+      for (const Column& column : role_.columns) {
+        if (IsPointToPoint(column.function) || column.function == Function::kSendRecv)
+          most = std::max(most, ++counts[column.lane_kind]);
+      }
+      period = 2 * role_.columns.size() / most;
+    }
+    for (const Candidate& candidate : candidates_) {
+      if (!candidate.scalar && candidate.ranks_synchronised > 0 &&
+          !(role_.pipelined && candidate.burst))
+        period = std::max(period, candidate.marker.period);
+    }
+    return period - period / 8;
+  }
+
  private:
   bool IsScalar(uint32_t column) const {
     const uint64_t bytes = role_.columns[column].bytes;
@@ -138,26 +158,6 @@ class MarkerSearch {
     }
   }
 
-  // A step holds every large collective that recurs, and in a pipeline two micro-batches or more.
-  uint32_t ShortestStep() const {
-    uint32_t period = 0;
-    if (role_.pipelined) {
-      std::map<uint64_t, size_t> counts;
-      size_t most = 1;
-      for (const Column& column : role_.columns) {
-        if (IsPointToPoint(column.function) || column.function == Function::kSendRecv)
-          most = std::max(most, ++counts[column.lane_kind]);
-      }
-      period = 2 * role_.columns.size() / most;
-    }
-    for (const Candidate& candidate : candidates_) {
-      if (!candidate.scalar && candidate.ranks_synchronised > 0 &&
-          !(role_.pipelined && candidate.burst))
-        period = std::max(period, candidate.marker.period);
-    }
-    return period - period / 8;
-  }
-
   const Role& role_;
   uint64_t usual_bytes_ = 0;
   std::vector<uint32_t> large_so_far_;  // by column
@@ -185,12 +185,13 @@ std::optional<StepMarker> FindSilences(std::span<const float> gaps_s, size_t col
 
 std::optional<StepMarker> FindStepMarker(const Role& role, std::span<const uint32_t> signatures,
                                          std::span<const float> gaps_s) {
-  std::optional<Candidate> best = MarkerSearch(role, signatures).Best();
+  const MarkerSearch search(role, signatures);
+  std::optional<Candidate> best = search.Best();
   std::optional<StepMarker> silences = FindSilences(gaps_s, role.columns.size());
   if (!best) return silences;
   const bool says_little = best->marker.period < kShortestRichPeriod;
   if (silences && (says_little ? silences->period > best->marker.period
-                               : best->scalar && !role.pipelined &&
+                               : best->scalar && search.ShortestStep() < kShortestRichPeriod &&
                                      !MarkerSearch::IsFewSteps(best->marker, *silences)))
     return silences;
   return std::move(best->marker);

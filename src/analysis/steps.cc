@@ -18,14 +18,24 @@ constexpr size_t kMostSizesPerLane = 64;
 // does whether a Send or Recv is launched alone, as it is when a pipeline fills and drains.
 std::vector<uint32_t> SignaturesOf(const std::vector<Column>& columns) {
   struct Sizes {
+    std::set<std::pair<uint64_t, uint64_t>> successions;
     std::set<uint64_t> distinct;
+    uint64_t last = 0;
     size_t count = 0;
+
+    bool Change() const {
+      return distinct.size() > std::min(kMostSizesPerLane, count / 2) ||
+             successions.size() > 3 * distinct.size() + 4;
+    }
   };
   std::unordered_map<uint64_t, Sizes> sizes;
   for (const Column& column : columns) {
     Sizes& lane = sizes[column.lane_kind];
     ++lane.count;
-    if (lane.distinct.size() <= kMostSizesPerLane) lane.distinct.insert(column.bytes);
+    if (lane.distinct.size() > kMostSizesPerLane) continue;
+    if (lane.successions.insert({lane.last, column.bytes}).second)
+      lane.distinct.insert(column.bytes);
+    lane.last = column.bytes;
   }
   std::unordered_map<uint64_t, uint32_t> numbers;
   std::vector<uint32_t> signatures;
@@ -34,8 +44,7 @@ std::vector<uint32_t> SignaturesOf(const std::vector<Column>& columns) {
     const Column& column = columns[i];
     const bool batched =
         column.joins_previous || (i + 1 < columns.size() && columns[i + 1].joins_previous);
-    const Sizes& lane = sizes[column.lane_kind];
-    const bool changing = lane.distinct.size() > std::min(kMostSizesPerLane, lane.count / 2);
+    const bool changing = sizes[column.lane_kind].Change();
     const uint64_t key =
         HashCombine(column.lane_kind + (batched && IsPointToPoint(column.function) ? 1 : 0),
                     changing ? 0 : column.bytes);
@@ -72,10 +81,12 @@ void AssignSlots(Signatures all, Steps& steps) {
   for (size_t step = 0; step < steps.size(); ++step) {
     const Signatures own = SignaturesIn(all, steps, step);
     const bool cut_off = step + 1 == steps.size() && own.size() < usual.size();
-    const size_t tail =
+    size_t tail =
         cut_off ? 0
                 : std::mismatch(own.rbegin(), own.rend(), usual.rbegin(), usual.rend()).first -
                       own.rbegin();
+    // The first of them follows something else than usual, so its work is different.
+    if (tail > 0 && tail < usual.size() && step > 0) --tail;
     const size_t head =
         std::ranges::mismatch(own.first(own.size() - tail), usual).in1 - own.begin();
     counts.clear();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "analysis/disjoint_sets.h"
 #include "analysis/statistics.h"
@@ -101,7 +102,7 @@ class Pricer {
     ForEachLateLaunch(lead, *role.work, [&](uint32_t launch, double normal_s) {
       const Work& work = role.work->by_member[lead.run.row][launch];
       delay.usual_work_s += normal_s;
-      if (work.host_delay_s < 0 || delay.against_own_past) return;
+      if (work.seconds < normal_s / 2 || work.host_delay_s < 0 || delay.against_own_past) return;
       delay.excess_with_side_s += work.seconds - normal_s;
       delay.host_excess_s += work.host_delay_s - role.work->usual[launch].host_delay_s;
     });
@@ -139,6 +140,20 @@ class Pricer {
     });
   }
 
+  // A rank that left no record passes a delay on in the job, but not in the replay. What the steps
+  // took beyond the replay is then put down to the delay, up to the rank's lateness.
+  void AddUnreplayed(const Suspect& lead, const Scenario& all_fixed, Delay& delay) const {
+    const std::vector<size_t> steps =
+        OrdinarySteps(replay_.StepTimes(all_fixed.ends, lead.role, lead.run.row),
+                      lead.run.first_step, lead.run.end_step);
+    const double excess_s = delay.excess_s * steps.size() / delay.steps;
+    const double unreplayed_s =
+        std::max(0.0, std::min(SumAt(roles_[lead.role].timeline.step_s, steps) - delay.measured_s,
+                               excess_s - delay.lost_s()));
+    delay.measured_s += unreplayed_s;
+    delay.alone_s += unreplayed_s;
+  }
+
  private:
   const std::vector<MeasuredRole>& roles_;
   const JobReplay& replay_;
@@ -152,7 +167,7 @@ Delay DelayIn(const MeasuredRole& role, Pattern pattern, size_t first_step, size
   delay.from_start = timeline.opens_job && first_step <= timeline.first_judged;
   delay.start_ns = timeline.StepStartNs(delay.from_start ? 0 : first_step);
   delay.end_ns = timeline.step_end_ns[end_step - 1];
-  delay.periodic = timeline.steps.period > 0;
+  delay.periodic = timeline.HasRealSteps();
   delay.steps = delay.late_steps = end_step - first_step;
   delay.guessed_share = role.work ? role.work->guessed_share : 0;
   return delay;
@@ -191,6 +206,8 @@ std::vector<Delay> PriceStragglers(const std::vector<Suspect>& suspects,
     Delay delay = pricer.Describe(sets[i]);
     if (roles[sets[i].front()->role].work && i < kMostSetsReplayed) {
       pricer.PriceByReplay(sets[i], sets.size() == 1, scenario, all_fixed, delay);
+      if (i == 0 && std::cmp_less(layout.ranks().size(), layout.world_size()))
+        pricer.AddUnreplayed(*sets[i].front(), all_fixed, delay);
     } else {
       pricer.PriceByLateness(*sets[i].front(), delay);
     }

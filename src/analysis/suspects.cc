@@ -11,6 +11,7 @@ namespace {
 
 // Without a timeline, lateness includes what overlap hides, so it must be this much larger.
 constexpr double kCautionWithoutTimeline = 3.5;
+constexpr double kLoudestEcho = 0.33;
 constexpr size_t kStepsOfOwnPast = 5;
 constexpr size_t kMostRolesCompared = 16;
 
@@ -99,6 +100,34 @@ void AddSlowedRoles(const std::vector<MeasuredRole>& roles, const JobLayout& lay
   }
 }
 
+// The share of a suspect's lateness that lies in its worst slot.
+double WorstSlotShare(const OwnWork& work, const LateRun& run) {
+  std::map<uint32_t, double> by_slot_s;
+  double worst_s = 0;
+  for (const uint32_t step : run.late_steps) {
+    for (uint32_t i = work.launches.first_of_step[step]; i < work.launches.first_of_step[step + 1];
+         ++i)
+      by_slot_s[work.launches.launches[i].slot] +=
+          work.by_member[run.row][i].seconds - work.usual[i].seconds;
+  }
+  for (const auto& [slot, excess_s] : by_slot_s) worst_s = std::max(worst_s, excess_s);
+  return worst_s / run.excess_s;
+}
+
+// A straggler distorts its victims' work wherever overlap was learned wrong, and with it the role's
+// median. So a small lateness in one slot, beside a far later rank of the same role, is no fault.
+void DropEchoes(const MeasuredRole& role, std::vector<LateRun>& runs) {
+  if (!role.work || runs.size() < 2) return;
+  const LateRun lead = *std::ranges::max_element(runs, {}, &LateRun::excess_s);
+  std::erase_if(runs, [&](const LateRun& run) {
+    const uint32_t first = std::max(run.first_step, lead.first_step);
+    const uint32_t end = std::min(run.end_step, lead.end_step);
+    const bool meanwhile = end > first && (end - first) * 2 > run.end_step - run.first_step;
+    return meanwhile && !lead.tentative && run.excess_s < kLoudestEcho * lead.excess_s &&
+           WorstSlotShare(*role.work, run) > 0.5;
+  });
+}
+
 }  // namespace
 
 std::vector<Suspect> FindSuspects(const std::vector<MeasuredRole>& roles, const JobLayout& layout,
@@ -108,7 +137,9 @@ std::vector<Suspect> FindSuspects(const std::vector<MeasuredRole>& roles, const 
     const MeasuredRole& role = roles[index];
     if (role.timeline.members() < 2) continue;
     const double min_share = min_cost_share * (role.work ? 1 : kCautionWithoutTimeline);
-    for (LateRun& run : FindLateRuns(MeasureExcess(role, layout, window), min_share)) {
+    std::vector<LateRun> runs = FindLateRuns(MeasureExcess(role, layout, window), min_share);
+    DropEchoes(role, runs);
+    for (LateRun& run : runs) {
       if (run.tentative ? !role.work : role.waits && role.waits->MayPassOn(role.timeline, run))
         continue;
       suspects.push_back({index, std::move(run)});

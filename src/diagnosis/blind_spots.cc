@@ -90,9 +90,10 @@ std::vector<std::string> BlindSpots(const std::deque<ProcessHistory>& processes,
                                     const JobLayout& layout, const JobTotals& totals) {
   std::vector<std::string> spots;
   if (const size_t recorded = layout.ranks().size(); std::cmp_less(recorded, layout.world_size())) {
-    spots.push_back(fmt::format("{} of {} ranks: they left no record, and any of them may be late.",
-                                FormatCount(layout.world_size() - recorded),
-                                FormatCount(layout.world_size())));
+    const size_t missing = layout.world_size() - recorded;
+    spots.push_back(fmt::format("{} of {} ranks left no record, and {} may be late.",
+                                FormatCount(missing), FormatCount(layout.world_size()),
+                                missing == 1 ? "it" : "any of them"));
   }
   AddUnrecorded(processes, spots);
   AddWeakTiming(totals, spots);

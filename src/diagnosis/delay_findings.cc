@@ -9,6 +9,8 @@
 namespace laggard {
 namespace {
 
+constexpr double kGlimpseS = 1;
+
 LateSide SideOf(const Delay& delay) {
   if (delay.evidence == Evidence::kEnqueues) return LateSide::kCpu;
   if (delay.excess_with_side_s < delay.excess_s / 2) return LateSide::kUnknown;
@@ -19,11 +21,13 @@ LateSide SideOf(const Delay& delay) {
 }
 
 Confidence ConfidenceIn(const Delay& delay, const JobFacts& job) {
-  if (job.gpus_recorded * 2 < job.gpus || delay.guessed_share > 0.5) return Confidence::kLow;
+  if (job.gpus_recorded * 2 < job.gpus || delay.guessed_share > 0.5 ||
+      (delay.measured_s < kGlimpseS && !delay.periodic))
+    return Confidence::kLow;
   const bool whole =
       job.gpus_recorded >= job.gpus && delay.guessed_share < 0.02 + 1.0 / delay.steps;
   return whole && delay.evidence == Evidence::kTimeline && !delay.against_own_past &&
-                 delay.late_steps >= 5
+                 delay.periodic && delay.late_steps >= 5
              ? Confidence::kHigh
              : Confidence::kMedium;
 }

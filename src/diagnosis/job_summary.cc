@@ -41,20 +41,29 @@ void AddFindings(const JobLayout& layout, const JobAnalysis& analysis, JobReport
                        .gpus_recorded = layout.ranks().size(),
                        .hosts = layout.HostCount(),
                        .under_slurm = !layout.ranks().front().process->process().slurm.job.empty()};
+  const auto slowdowns = [&](bool with_partial) {
+    std::vector<Slowdown> found = FindSlowdowns(
+        analysis.bandwidth(), layout, report.steps ? report.steps->p50_s : 0, with_partial);
+    std::erase_if(found, [&](const Slowdown& slowdown) {
+      return !report.start_ns || slowdown.end_ns < *report.start_ns;
+    });
+    return found;
+  };
+  std::vector<Slowdown> slow = slowdowns(false);
   for (const Delay& delay : analysis.Delays()) {
+    // Durations alone cannot tell a late rank from one behind a slow link.
+    const auto explains = [&](const Slowdown& slowdown) {
+      return slowdown.start_ns < delay.end_ns && delay.start_ns < slowdown.end_ns;
+    };
+    if (delay.evidence == Evidence::kDurations && std::ranges::any_of(slow, explains)) continue;
     report.findings.push_back(DelayFinding(delay, layout.Identities(delay.ranks),
                                            layout.Identities(delay.victims), facts));
   }
   // Where a rank left no record, its lateness looks like a slow transfer. Any other finding may be
   // what makes it late, so such transfers count only when there is none.
-  for (const bool with_partial : {false, true}) {
-    if (with_partial && !report.findings.empty()) break;
-    for (const Slowdown& slowdown : FindSlowdowns(
-             analysis.bandwidth(), layout, report.steps ? report.steps->p50_s : 0, with_partial)) {
-      if (report.start_ns && slowdown.end_ns >= *report.start_ns)
-        report.findings.push_back(SlowFinding(slowdown, layout, facts));
-    }
-  }
+  if (slow.empty() && report.findings.empty()) slow = slowdowns(true);
+  for (const Slowdown& slowdown : slow)
+    report.findings.push_back(SlowFinding(slowdown, layout, facts));
   const bool mismatch_hung =
       std::ranges::count(report.findings, Pattern::kMismatch, &Finding::pattern) > 0;
   if (analysis.mismatch() && !mismatch_hung)

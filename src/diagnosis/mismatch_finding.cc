@@ -25,11 +25,12 @@ Finding MismatchFinding(const Mismatch& mismatch, const JobLayout& layout) {
         DescribeRanks(layout.Identities(call.ranks))));
   }
   finding.ranks = layout.Identities(differing);
-  if (has_majority) finding.victims = layout.Identities(mismatch.calls[0].ranks);
+  const JobCommunicator& communicator = layout.communicators()[lane.communicator];
   finding.summary = fmt::format(
-      "{} number {} on communicator {:#x} had another size or type on {}. The job ran on, so its "
+      "{} number {} on communicator {} had another size or type on {}. The job ran on, so its "
       "results may be wrong.",
-      Name(lane.function), mismatch.sequence, layout.communicators()[lane.communicator].id,
+      Name(lane.function), mismatch.sequence,
+      communicator.name.empty() ? fmt::format("{:#x}", communicator.id) : communicator.name,
       has_majority ? DescribeRanks(finding.ranks) : "some ranks than on others");
   if (mismatch.count > 1)
     finding.evidence.push_back(
