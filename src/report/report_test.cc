@@ -125,9 +125,17 @@ TEST(TextReport, SaysWhatIsSimulatedOrOnlyABound) {
   EXPECT_THAT(Text(job), HasSubstr("at most 19 GPU-hours every hour; fixing it: at most 1.42x"));
 }
 
+TEST(TextReport, GivesTheWholeCostOfAHang) {
+  const Finding hang{
+      .kind = FindingKind::kHang, .start_ns = 0, .end_ns = 900'000'000'000, .gpu_hours_lost = 2};
+  EXPECT_THAT(FindingText(hang), HasSubstr("2.0 GPU-hours lost"));
+}
+
 TEST(TextReport, TellsNothingFoundFromNoVerdict) {
   JobReport job;
   EXPECT_THAT(Text(job), ContainsRegex("NOTHING FOUND.*checked +late ranks"));
+  job.world_size = 8;
+  EXPECT_THAT(Text(job), HasSubstr("None of these ranks"));
   job.no_verdict = "There is only one rank.";
   EXPECT_THAT(Text(job), HasSubstr("NO VERDICT  There is only one rank."));
   EXPECT_THAT(Text(job), Not(ContainsRegex("NOTHING FOUND|checked")));

@@ -48,12 +48,16 @@ void AddLines(TextLayout& layout, std::string_view label, const std::vector<std:
   }
 }
 
+bool LacksRanks(const JobReport& job) {
+  return std::cmp_greater(job.world_size.value_or(0), job.ranks.size());
+}
+
 std::string Headline(const JobReport& job) {
   std::vector<RankIdentity> ranks;
   ranks.reserve(job.ranks.size());
   for (const RankReport& rank : job.ranks) ranks.push_back(rank.identity);
   std::string size = Plural(ranks.size(), "rank");
-  if (job.world_size && std::cmp_greater(*job.world_size, ranks.size())) {
+  if (LacksRanks(job)) {
     size = fmt::format("{} of {}", FormatCount(ranks.size()), Plural(*job.world_size, "rank"));
   }
   if (const size_t hosts = HostsOf(ranks).size(); hosts > 0) size += " on " + Plural(hosts, "host");
@@ -134,7 +138,10 @@ std::string Cost(const Finding& finding) {
         fmt::format("peers wait {} of their time", FormatPercent(*finding.peer_wait_share)));
   }
   if (Known(finding.gpu_hours_lost) && *finding.gpu_hours_lost > 0) {
-    const double hours = SecondsBetween(finding.start_ns, finding.end_ns) / 3600;
+    // A hang loses all of every hour, so only its total says anything.
+    const double hours = finding.kind == FindingKind::kHang
+                             ? 0
+                             : SecondsBetween(finding.start_ns, finding.end_ns) / 3600;
     losses.push_back(fmt::format("{}{} GPU-hours {}", bound,
                                  Figure(*finding.gpu_hours_lost / (hours > 0 ? hours : 1)),
                                  hours > 0 ? "every hour" : "lost"));
@@ -191,7 +198,8 @@ void AddVerdict(TextLayout& layout, const JobReport& job, bool verbose) {
   } else if (!job.findings.empty()) {
     return;
   } else if (job.no_verdict.empty()) {
-    layout.Entry("NOTHING FOUND", "No rank holds the others back.");
+    layout.Entry("NOTHING FOUND", LacksRanks(job) ? "None of these ranks holds the others back."
+                                                  : "No rank holds the others back.");
   } else {
     layout.Entry("NO VERDICT", job.no_verdict);
   }
