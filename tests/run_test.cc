@@ -31,7 +31,8 @@ class Terminal {
     unlockpt(master_);
     std::vector<char*> arguments(words.size() + 1);
     for (size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
-    if ((pid_ = fork()) != 0) return;
+    pid_ = fork();
+    if (pid_ != 0) return;
     setsid();
     const int slave = open(ptsname(master_), O_RDWR);
     for (int stream = 0; stream <= 2; ++stream) dup2(slave, stream);

@@ -68,6 +68,7 @@ class Tracer {
     for (size_t meeting = 0; meeting < waits_.meetings.size(); ++meeting) LinkMeeting(meeting);
     for (size_t rank = 0; rank < job_.ranks.size(); ++rank) LinkRank(rank);
     std::vector<size_t> starts;
+    starts.reserve(overdue_.size());
     for (const Overdue& overdue : overdue_) starts.push_back(overdue.rank);
     if (starts.empty()) return std::nullopt;
     const std::vector<bool> awaited = Reachable(graph_, std::move(starts));

@@ -160,6 +160,7 @@ TEST_F(FlightRecorderTest, SortsFilesIntoJobs) {
   Open(
       {{"a/host0/r2", Dump("")}, {"a/host1/r3", Dump("")}, {"b/x2", Dump("")}, {"b/y2", Dump("")}});
   std::vector<std::string> ids;
+  ids.reserve(sources_.size());
   for (const auto& source : sources_) {
     ids.push_back(source->process().job_id.substr(dir_.path().native().size()));
   }

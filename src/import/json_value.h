@@ -24,7 +24,7 @@ class JsonKey : public std::string_view {
 
   template <size_t kBytes>
   [[gnu::always_inline]] bool operator==(const char (&literal)[kBytes]) const {
-    return size() == kBytes - 1 && std::memcmp(data(), literal, kBytes - 1) == 0;
+    return size() == kBytes - 1 && std::memcmp(begin(), literal, kBytes - 1) == 0;
   }
 };
 

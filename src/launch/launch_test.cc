@@ -144,7 +144,7 @@ TEST(RunOnToyJob, UnderRealSlurmTheCopiesShareAFolderAndOneReports) {
   SCOPED_TRACE(result.out + result.err);
   EXPECT_EQ(Count(result.out, "NCCL_ALLGATHERV_ENABLE=0"), 1);
   EXPECT_EQ(Count(result.out, "4 ranks on 2 hosts"), 1);
-  EXPECT_EQ(Count(result.out, "60 collectives matched"), 1);
+  EXPECT_EQ(Count(result.out, "STRAGGLER  rank 2 · node2"), 1);
   EXPECT_EQ(Count(result.out, "240 operations"), 1);
   EXPECT_EQ(Count(result.out, " · hangs\n"), 1);
   EXPECT_EQ(Count(result.out, "first exit 0: laggard-recordings/slurm-1.0\n"), 1);
