@@ -105,7 +105,8 @@ int RunExport(const ExportArguments& arguments) {
   const uint64_t written = output.Commit();
   if (written == 0) {
     throw std::runtime_error(
-        "no operation to export; that takes recordings, NCCL Inspector logs or PyTorch traces");
+        "no operation to export; that takes recordings, NCCL Inspector logs, PyTorch traces or "
+        "Flight Recorder dumps");
   }
   const uint64_t left_out = output.given() - written;
   std::cerr << Printable(fmt::format(
