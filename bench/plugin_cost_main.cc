@@ -71,7 +71,7 @@ void TimeCallbacks(const std::string& library, int steps, Cost& cost) {
   test::FakeNccl nccl(library, test::FakeNccl::kNewestAbi);
   test::NcclComm comm = nccl.Init({.size = 8, .name = "benchmark"});
   if (nccl.mask() == 0) throw std::runtime_error(library + ": it asks for no events; is it on?");
-  std::minstd_rand noise;
+  std::minstd_rand noise(steps);
   std::array<test::NcclTask, kCollectivesPerStep> tasks;
   std::array<std::pair<int64_t, int64_t>, kCollectivesPerStep> stamps;
   std::vector<double> callback_ns;

@@ -19,6 +19,7 @@ inline constexpr size_t kFrameHeaderBytes = 24;
 inline constexpr size_t kMostContentBytes = 1 << 20;
 
 enum class BlockType : uint16_t {
+  kNone = 0,  // never stored
   kIdentity = 1,
   kCommunicators = 2,
   kHistory = 3,

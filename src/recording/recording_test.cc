@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <random>
 
+#include "base/hash.h"
 #include "recording/fields.h"
 #include "recording/frame.h"
 #include "recording/messages.h"
@@ -154,7 +155,9 @@ class Recording : public testing::Test {
     const OpenedRecordings opened = OpenRecordings(paths);
     EXPECT_LE(opened.sources.size(), 1);
     Block whole = opened.sources.empty() ? Block{} : test::ReadToEnd(*opened.sources[0]);
-    for (const auto& [path, cause] : opened.problems) whole.notes.push_back(path + ": " + cause);
+    for (const RecordingProblem& problem : opened.problems) {
+      whole.notes.emplace_back(problem.path).append(": ").append(problem.cause);
+    }
     return whole;
   }
 
@@ -188,7 +191,8 @@ TEST_F(Recording, IsKnownByContentAndMayBeGzipped) {
 }
 
 TEST_F(Recording, KeepsAnyValuesInBlocksOfAnySize) {
-  std::mt19937_64 random(1);
+  uint64_t draws = 0;
+  const auto random = [&] { return HashCombine(0, ++draws); };
   const auto any = [&] { return random() % 4 == 0 ? random() % 3 - 1 : random(); };
   Block written = NumberedBlock(0, 5000);
   for (Operation& operation : written.operations) {

@@ -16,6 +16,7 @@ namespace laggard::plugin {
 // or allocates; it fails when the ring is full.
 class EventRing {
  public:
+  static constexpr size_t kWordBytes = sizeof(uint64_t);
   static constexpr uint64_t kWords = 1 << 19;  // 4 MiB
   // The low bits of a header are the ring's own: they hold the payload's length.
   static constexpr uint64_t kLengthMask = 15;
@@ -43,8 +44,8 @@ class EventRing {
   // Returns the record's position, which only ever rises, or 0 if there is no room.
   template <typename Payload>
   uint64_t Push(uint64_t header, const Payload& payload) {
-    constexpr uint64_t kLength = sizeof(Payload) / sizeof(uint64_t);
-    static_assert(kLength * sizeof(uint64_t) == sizeof(Payload) && kLength <= kLengthMask);
+    constexpr uint64_t kLength = sizeof(Payload) / kWordBytes;
+    static_assert(kLength * kWordBytes == sizeof(Payload) && kLength <= kLengthMask);
     uint64_t position = head_.load(std::memory_order_relaxed);
     do {
       if (position + kLength >= tail_.load(std::memory_order_acquire) + kWords) return 0;
@@ -53,7 +54,7 @@ class EventRing {
     __builtin_prefetch(&At(position + kPrefetchWords), 1);
     const auto* bytes = reinterpret_cast<const char*>(&payload);
     for (uint64_t i = 0; i < kLength; ++i) {
-      std::memcpy(&At(position + 1 + i), bytes + i * sizeof(uint64_t), sizeof(uint64_t));
+      std::memcpy(&At(position + 1 + i), bytes + i * kWordBytes, kWordBytes);
     }
     std::atomic_ref(At(position)).store(header | kLength, std::memory_order_release);
     return position;
@@ -70,7 +71,7 @@ class EventRing {
 
     template <typename Payload>
     Payload As() const {
-      std::array<uint64_t, sizeof(Payload) / sizeof(uint64_t)> payload{};
+      std::array<uint64_t, sizeof(Payload) / kWordBytes> payload{};
       for (size_t i = 0; i < payload.size(); ++i) payload[i] = Word(i);
       return std::bit_cast<Payload>(payload);
     }
@@ -96,7 +97,7 @@ class EventRing {
 
  private:
   static constexpr uint64_t kPrefetchWords = 128;
-  static constexpr size_t kBytes = kWords * sizeof(uint64_t);
+  static constexpr size_t kBytes = kWords * kWordBytes;
 
   uint64_t& At(uint64_t position) { return words_[position % kWords]; }
 
@@ -104,7 +105,7 @@ class EventRing {
   void Free(uint64_t end) {
     for (uint64_t position = drained_up_to(); position < end;) {
       const uint64_t count = std::min(end - position, kWords - position % kWords);
-      std::memset(&At(position), 0, count * sizeof(uint64_t));
+      std::memset(&At(position), 0, count * kWordBytes);
       position += count;
     }
     tail_.store(end, std::memory_order_release);

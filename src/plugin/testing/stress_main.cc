@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdio>
-#include <cstdlib>
 #include <deque>
 #include <mutex>
 #include <thread>
@@ -76,11 +75,12 @@ void ChurnCommunicators(FakeNccl& nccl, uint64_t first_id) {
 }  // namespace
 }  // namespace laggard::test
 
-int main(int argc, char** argv) try {
+int main() try {
   using namespace laggard::test;
-  FakeNccl& nccl = *new FakeNccl("", argc > 1 ? std::atoi(argv[1]) : FakeNccl::kNewestAbi);
+  FakeNccl& nccl = *new FakeNccl("", FakeNccl::kNewestAbi);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(kLastingCommunicators + 2);
     for (int i = 0; i < kLastingCommunicators; ++i) {
       threads.emplace_back([&nccl, i] { RunLastingCommunicator(nccl, i); });
     }
