@@ -17,6 +17,7 @@ constexpr size_t kFewestVoters = 2;
 constexpr uint32_t kNearbyLaunches = 4;
 constexpr double kShortestQueueGapS = 50e-6;
 constexpr double kLongestQueueGapS = 500e-6;
+constexpr double kCallbackJitterS = 150e-6;
 constexpr double kClearGaps = 3;
 // To get ready this soon after a long wait, as a share of it, would be a coincidence.
 constexpr double kQueueGapShareOfWait = 0.03;
@@ -188,7 +189,7 @@ Launches FindLaunches(const RoleTimeline& timeline, const Window& window) {
 
   FindShortest(result);
   const std::vector<uint32_t> members = SampleMembers(role, kMembersSampled);
-  const double gap_s = QueueGapS(result, members);
+  const double gap_s = std::max(QueueGapS(result, members), role.stamps_lag ? kCallbackJitterS : 0);
   for (uint32_t i = 0; i < result.size(); ++i)
     result.launches[i].behind = FindBehind(result, members, i, gap_s);
   ShareBehindWithinSlots(timeline.steps.slot_count, result.launches);

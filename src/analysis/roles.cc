@@ -164,6 +164,7 @@ class RoleBuilder {
       return (IsPointToPoint(column.function) || column.function == Function::kSendRecv) &&
              Recurs(lane_counts_[column.lane_kind], width);
     });
+    role_.stamps_lag = layout.ranks()[role_.ranks.front()].process->process().stamps_lag;
     return std::move(role_);
   }
 

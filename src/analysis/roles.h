@@ -30,7 +30,8 @@ struct Role {
   std::vector<Column> columns;
   std::vector<uint32_t> events;  // by member, then column: the event in the window, or kNone
   Evidence evidence = Evidence::kNothing;
-  bool pipelined = false;  // it keeps sending or receiving
+  bool pipelined = false;   // it keeps sending or receiving
+  bool stamps_lag = false;  // Process::stamps_lag
 
   uint32_t EventAt(size_t member, size_t column) const {
     return events[member * columns.size() + column];
