@@ -20,7 +20,6 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(GTest REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(zstd REQUIRED)
 

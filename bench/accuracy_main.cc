@@ -39,6 +39,7 @@ constexpr const char* kUsage = R"(usage: ./dev bench accuracy [OPTION]...
   --job N          one job: its spec, its truth and its findings
   --write DIR      with --job, also write it as recordings
   --first-seed N   job N has this seed plus N (default 0); another value draws a fresh set
+  --window N       analyse N operations per rank at a time, as for a job of many more ranks
 )";
 
 struct Settings {
@@ -46,6 +47,7 @@ struct Settings {
   std::optional<uint64_t> job;
   std::string write_folder;
   uint64_t first_seed = 0;
+  EngineOptions engine;
 };
 
 struct Trial {
@@ -118,7 +120,7 @@ void Run(Trial& trial, const Settings& settings) {
   Draw(trial, settings.first_seed + trial.number);
   trial.rule_score = sim::Judge(trial.truth, ShortestKernelFindings(trial.spec));
   try {
-    const std::vector<JobReport> reports = Analyze(sim::SourcesOf(trial.spec));
+    const std::vector<JobReport> reports = Analyze(sim::SourcesOf(trial.spec), settings.engine);
     if (reports.size() != 1) throw std::runtime_error("seen as " + Plural(reports.size(), "job"));
     trial.findings = reports[0].findings;
     trial.score = sim::Judge(trial.truth, trial.findings);
@@ -285,6 +287,8 @@ Settings ParseSettings(const std::vector<std::string>& words) {
       settings.write_folder = words[i + 1];
     } else if (words[i] == "--first-seed") {
       settings.first_seed = ParseNumber(words[i + 1]);
+    } else if (words[i] == "--window") {
+      settings.engine.window_operations = ParseNumber(words[i + 1]);
     } else {
       throw std::invalid_argument("unknown option " + words[i] + "; see --help");
     }

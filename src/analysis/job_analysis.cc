@@ -30,14 +30,8 @@ void JobAnalysis::Add(const JobLayout& layout, const Window& window, const LaneK
   FindMismatches(layout, window, matching, mismatch_);
   const bool slow_transfers = bandwidth_.Add(layout, matching);
 
-  std::vector<MeasuredRole> roles;
-  for (Role& role : FindRoles(layout, window, kinds)) {
-    MeasuredRole& measured = roles.emplace_back(TimeSteps(std::move(role), window, at_job_start_));
-    if (measured.timeline.role.evidence == Evidence::kTimeline)
-      measured.work = MeasureOwnWork(measured.timeline, window);
-    if (measured.timeline.role.evidence == Evidence::kDurations)
-      measured.waits.emplace(measured.timeline.role, window, matching);
-  }
+  const std::vector<MeasuredRole> roles =
+      MeasureRoles(FindRoles(layout, window, kinds), window, matching, at_job_start_);
   at_job_start_ = false;
   totals_.AddRoles(roles);
   if (!RanksMeet(layout, matching)) return;

@@ -3,16 +3,17 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/disjoint_sets.h"
+#include "analysis/replay_graph.h"
 #include "analysis/statistics.h"
+#include "base/parallel.h"
 
 namespace laggard {
 namespace {
 
-using Node = ReplayGraph::Node;
-
 constexpr size_t kMembersSampled = 9;
 constexpr double kMostTransferSpread = 1.25;
-// Members are walked a few at a time, so that both their rows and the nodes stay in the cache.
+// Members are walked a few at a time, so that both their rows and the columns stay in the cache.
 constexpr size_t kMembersPerTile = 16;
 
 // A group that lacks a rank's record may hold the wait for that rank in all of its durations. The
@@ -48,133 +49,247 @@ std::vector<double> UsualTransfersS(const Role& role, const Matching& matching) 
   return usual_s;
 }
 
-}  // namespace
+// Broadcast and Reduce are not barriers, so each rank runs them alone.
+bool Meets(const Column& column) {
+  return IsSynchronising(column.function) || IsPointToPoint(column.function);
+}
 
-// Lays out one role's nodes and edges.
-class JobReplay::Builder {
+bool WaitsForOthers(const Column& column) {
+  return Meets(column) &&
+         (column.function != Function::kSend || column.bytes > kLargestBufferedSendBytes);
+}
+
+// Which starts and finishes of launches must come before which.
+class MoveOrder {
  public:
-  Builder(JobReplay& replay, size_t role, const Matching& matching,
-          std::vector<ReplayGraph::Edge>& edges)
-      : replay_(replay),
-        index_(role),
-        role_(replay.roles_[role].timeline.role),
-        work_(*replay.roles_[role].work),
-        matching_(matching),
-        edges_(edges),
-        usual_transfers_s_(UsualTransfersS(role_, matching)) {}
+  MoveOrder(uint32_t launch_count, size_t group_count)
+      : launch_count_(launch_count),
+        first_in_group_(group_count, kNone),
+        waits_(launch_count),
+        collectives_(launch_count) {}
 
-  void Build() {
-    const Launches& launches = work_.launches;
-    const size_t members = role_.ranks.size();
-    std::vector<Node>& step_ends = replay_.step_ends_[index_];
-    step_ends.resize((launches.first_of_step.size() - 1) * members);
-    end_nodes_.resize(std::min(members, kMembersPerTile) * role_.columns.size());
-    for (size_t tile = 0; tile < members; tile += kMembersPerTile) {
-      size_t step = 0;
-      for (uint32_t launch = 0; launch < launches.size(); ++launch) {
-        step += launch == launches.first_of_step[step + 1] ? 1 : 0;
-        for (size_t member = tile; member < std::min(members, tile + kMembersPerTile); ++member) {
-          AddLaunch(member, launch);
-          step_ends[step * members + member] =
-              EndNode(member, launches.launches[launch].end_column - 1);
-        }
+  void AddLaunch(uint32_t first_of_role, uint32_t index, const Launch& launch) {
+    const uint32_t id = first_of_role + index;
+    edges_.push_back({Start(id), Finish(id)});
+    if (index > 0) edges_.push_back({Start(id - 1), Start(id)});
+    for (const uint32_t ahead : {launch.awaited, launch.serial, launch.behind}) {
+      if (ahead != kNone) edges_.push_back({Finish(first_of_role + ahead), Start(id)});
+    }
+  }
+
+  void AddColumn(uint32_t id, const Column& column, std::span<const uint32_t> groups) {
+    waits_[id] = waits_[id] || WaitsForOthers(column);
+    uint32_t last_met = id;
+    for (const uint32_t group : groups) {
+      if (group == kNone) continue;
+      uint32_t& first = first_in_group_[group];
+      if (first == kNone) first = id;
+      if (first == id || first == last_met) continue;
+      last_met = first;
+      if (!IsPointToPoint(column.function)) {
+        collectives_.Join(id, first);
+        continue;
       }
+      if (WaitsForOthers(column)) edges_.push_back({Start(first), Finish(id)});
+      if (waits_[first]) edges_.push_back({Start(id), Finish(first)});
+    }
+  }
+
+  // Calls `visit(id, finishes)` for each move in turn.
+  template <typename Visit>
+  void ForEach(Visit visit) {
+    for (uint32_t id = 0; id < launch_count_; ++id) {
+      const ReplayGraph::Node meeting = 2 * launch_count_ + collectives_.Find(id);
+      edges_.insert(edges_.end(), {{Start(id), meeting}, {meeting, Finish(id)}});
+    }
+    const ReplayGraph graph(size_t{3} * launch_count_, edges_);
+    // Where inconsistent input made a cycle, a finish may come before its own start.
+    std::vector<bool> started(launch_count_);
+    for (const ReplayGraph::Node node : graph.order()) {
+      const uint32_t id = node / 2;
+      if (id >= launch_count_) continue;
+      if (!started[id]) visit(id, false);
+      started[id] = true;
+      if (node == Finish(id)) visit(id, true);
     }
   }
 
  private:
-  Node& EndNode(size_t member, size_t column) {
-    return end_nodes_[member % kMembersPerTile * role_.columns.size() + column];
-  }
+  static ReplayGraph::Node Start(uint32_t id) { return 2 * id; }
+  static ReplayGraph::Node Finish(uint32_t id) { return 2 * id + 1; }
 
-  Node AddNode(double duration_s) {
-    replay_.measured_.push_back(duration_s);
-    return replay_.measured_.size() - 1;
-  }
+  uint32_t launch_count_;
+  std::vector<uint32_t> first_in_group_;
+  std::vector<bool> waits_;
+  DisjointSets collectives_;
+  std::vector<ReplayGraph::Edge> edges_;
+};
 
-  void AfterLaunch(size_t member, uint32_t launch, Node node) {
-    const Launch& earlier = work_.launches.launches[launch];
-    for (uint32_t column = earlier.first_column; column < earlier.end_column; ++column) {
-      edges_.push_back({EndNode(member, column), node});
+}  // namespace
+
+// One role's state in one replay.
+class JobReplay::Player {
+ public:
+  Player(const MeasuredRole& role, const Track& track)
+      : role_(role),
+        track_(track),
+        members_(role.timeline.members()),
+        ready_s_(members_),
+        times_s_(track.awaits.size()) {}
+
+  void Start(uint32_t index, const Durations& durations, std::vector<double>& arrivals_s) {
+    const Launch& launch = role_.work->launches.launches[index];
+    const size_t first = index * members_;
+    for (size_t member = 0; member < members_; ++member) {
+      const auto end_s = [&](uint32_t earlier) {
+        return earlier == kNone ? 0 : times_s_[earlier * members_ + member];
+      };
+      const double awaited_s = track_.awaits[first + member] != 0 ? end_s(launch.awaited) : 0;
+      ready_s_[member] = std::max(ready_s_[member], awaited_s) +
+                         durations[track_.first_work_node + first + member];
+      times_s_[first + member] =
+          std::max({ready_s_[member], end_s(launch.serial), end_s(launch.behind)});
     }
-  }
-
-  void AddLaunch(size_t member, uint32_t index) {
-    const Launch& launch = work_.launches.launches[index];
-    const Work& work = work_.by_member[member][index];
-    const Node ready = replay_.WorkNode(index_, member, index);
-    replay_.measured_[ready] = work.seconds;
-    const uint32_t awaited = work.basis == Work::Basis::kNoWork ? kNone : launch.awaited;
-    if (awaited != kNone) AfterLaunch(member, awaited, ready);
-    if (index > 0 && awaited != index - 1)
-      edges_.push_back({replay_.WorkNode(index_, member, index - 1), ready});
-
-    const auto after_queue = [&](Node node) {
-      edges_.push_back({ready, node});
-      for (const uint32_t ahead : {launch.serial, launch.behind}) {
-        if (ahead != kNone && ahead != awaited) AfterLaunch(member, ahead, node);
+    for (size_t column = launch.first_column; column < launch.end_column; ++column) {
+      for (size_t member = 0; member < members_; ++member) {
+        const uint32_t group = track_.groups[column * members_ + member];
+        if (group != kNone)
+          arrivals_s[group] = std::max(arrivals_s[group], times_s_[first + member]);
       }
-    };
-    if (launch.end_column - launch.first_column == 1) {
-      AddOperation(member, launch.first_column, after_queue);
-      return;
-    }
-    const Node start = AddNode(0);
-    after_queue(start);
-    for (uint32_t column = launch.first_column; column < launch.end_column; ++column) {
-      AddOperation(member, column, [&](Node node) { edges_.push_back({start, node}); });
     }
   }
 
-  // Broadcast and Reduce are not barriers, so each rank runs them alone.
-  template <typename AfterStart>
-  void AddOperation(size_t member, uint32_t column, AfterStart after_start) {
-    const uint32_t event = role_.EventAt(member, column);
-    const uint32_t index = event == kNone ? kNone : matching_.group_of[role_.ranks[member]][event];
-    const Function function = role_.columns[column].function;
-    const bool meets = index != kNone && (IsSynchronising(function) || IsPointToPoint(function));
-    if (meets) {
-      const Group& group = matching_.groups[index];
-      if (!group.complete) {
-        replay_.measured_[index] =
-            group.timed == 0 ? usual_transfers_s_[column]
-                             : std::min(ToSeconds(group.transfer_ns), usual_transfers_s_[column]);
+  void Finish(uint32_t index, const Durations& durations, const std::vector<double>& arrivals_s) {
+    const Launch& launch = role_.work->launches.launches[index];
+    const std::span<double> times_s = std::span(times_s_).subspan(index * members_, members_);
+    starts_s_.assign(times_s.begin(), times_s.end());
+    for (size_t column = launch.first_column; column < launch.end_column; ++column) {
+      const bool waits = WaitsForOthers(role_.timeline.role.columns[column]);
+      for (size_t member = 0; member < members_; ++member) {
+        const uint32_t group = track_.groups[column * members_ + member];
+        times_s[member] =
+            std::max(times_s[member], waits && group != kNone
+                                          ? arrivals_s[group] + durations[TransferNode(group)]
+                                          : starts_s_[member] + track_.usual_transfers_s[column]);
       }
-      after_start(EndNode(member, column) = TransferNode(index));
-    }
-    if (!meets ||
-        (function == Function::kSend && role_.columns[column].bytes <= kLargestBufferedSendBytes)) {
-      after_start(EndNode(member, column) = AddNode(usual_transfers_s_[column]));
     }
   }
 
-  JobReplay& replay_;
-  size_t index_;
-  const Role& role_;
-  const OwnWork& work_;
-  const Matching& matching_;
-  std::vector<ReplayGraph::Edge>& edges_;
-  std::vector<double> usual_transfers_s_;  // by column
-  std::vector<Node> end_nodes_;            // by member of the tile, then column
+  std::vector<double> StepEnds() const {
+    std::vector<double> ends_s;
+    if (!role_.work) return ends_s;
+    for (const uint32_t end : std::span(role_.work->launches.first_of_step).subspan(1)) {
+      const auto last = std::span(times_s_).subspan((end - 1) * members_, members_);
+      ends_s.insert(ends_s.end(), last.begin(), last.end());
+    }
+    return ends_s;
+  }
+
+ private:
+  const MeasuredRole& role_;
+  const Track& track_;
+  size_t members_;
+  std::vector<double> ready_s_;   // by member: when its work for the last launch was done
+  std::vector<double> times_s_;   // by launch and member: its start, and once finished its end
+  std::vector<double> starts_s_;  // by member
 };
 
 JobReplay::JobReplay(const std::vector<MeasuredRole>& roles, const Matching& matching)
-    : roles_(roles), step_ends_(roles.size()) {
-  size_t nodes = matching.groups.size();
-  for (const MeasuredRole& role : roles) {
-    first_work_node_.push_back(nodes);
-    if (role.work) nodes += role.work->launches.size() * role.timeline.members();
-  }
-  measured_.reserve(2 * nodes);
-  for (const Group& group : matching.groups)
-    measured_.push_back(group.complete ? ToSeconds(group.transfer_ns) : 0);
-  measured_.resize(nodes);
-  std::vector<ReplayGraph::Edge> edges;
-  edges.reserve(4 * nodes);
+    : roles_(roles), group_count_(matching.groups.size()), tracks_(roles.size()) {
+  size_t nodes = group_count_;
+  uint32_t launches = 0;
   for (size_t role = 0; role < roles.size(); ++role) {
-    if (roles[role].work) Builder(*this, role, matching, edges).Build();
+    tracks_[role].first_work_node = nodes;
+    tracks_[role].first_launch = launches;
+    if (!roles[role].work) continue;
+    nodes += roles[role].work->launches.size() * roles[role].timeline.members();
+    launches += roles[role].work->launches.size();
   }
-  graph_.emplace(measured_.size(), edges);
+  measured_.resize(nodes);
+  ForEachRole(roles, [&](size_t role) {
+    if (roles[role].work) FillTrack(role, matching);
+  });
+  OrderMoves(matching, launches);
+}
+
+void JobReplay::FillTrack(uint32_t index, const Matching& matching) {
+  const Role& role = roles_[index].timeline.role;
+  const OwnWork& work = *roles_[index].work;
+  const size_t members = role.ranks.size();
+  Track& track = tracks_[index];
+  track.usual_transfers_s = UsualTransfersS(role, matching);
+  track.groups.resize(role.columns.size() * members);
+  track.awaits.resize(work.launches.size() * members);
+  ParallelFor((members + kMembersPerTile - 1) / kMembersPerTile, [&](size_t tile) {
+    const size_t first = tile * kMembersPerTile;
+    const size_t end = std::min(members, first + kMembersPerTile);
+    for (size_t column = 0; column < role.columns.size(); ++column) {
+      const bool meets = Meets(role.columns[column]);
+      for (size_t member = first; member < end; ++member) {
+        const uint32_t event = meets ? role.EventAt(member, column) : kNone;
+        track.groups[column * members + member] =
+            event == kNone ? kNone : matching.group_of[role.ranks[member]][event];
+      }
+    }
+    for (size_t launch = 0; launch < work.launches.size(); ++launch) {
+      for (size_t member = first; member < end; ++member) {
+        const Work& own = work.by_member[member][launch];
+        measured_[track.first_work_node + launch * members + member] = own.seconds;
+        track.awaits[launch * members + member] = own.basis == Work::Basis::kNoWork ? 0 : 1;
+      }
+    }
+  });
+}
+
+void JobReplay::OrderMoves(const Matching& matching, uint32_t launch_count) {
+  std::vector<bool> complete(group_count_);
+  for (uint32_t group = 0; group < group_count_; ++group) {
+    measured_[TransferNode(group)] = ToSeconds(matching.groups[group].transfer_ns);
+    complete[group] = matching.groups[group].complete;
+  }
+  MoveOrder order(launch_count, group_count_);
+  std::vector<uint32_t> role_of;
+  for (uint32_t role = 0; role < roles_.size(); ++role) {
+    if (!roles_[role].work) continue;
+    const Track& track = tracks_[role];
+    const size_t members = roles_[role].timeline.members();
+    const std::vector<Launch>& launches = roles_[role].work->launches.launches;
+    role_of.insert(role_of.end(), launches.size(), role);
+    for (uint32_t i = 0; i < launches.size(); ++i) {
+      order.AddLaunch(track.first_launch, i, launches[i]);
+      for (size_t column = launches[i].first_column; column < launches[i].end_column; ++column) {
+        const auto groups = std::span(track.groups).subspan(column * members, members);
+        order.AddColumn(track.first_launch + i, roles_[role].timeline.role.columns[column], groups);
+        for (const uint32_t group : groups) {
+          if (group == kNone || complete[group]) continue;
+          double& transfer_s = measured_[TransferNode(group)];
+          if (transfer_s == 0 || transfer_s > track.usual_transfers_s[column])
+            transfer_s = track.usual_transfers_s[column];
+        }
+      }
+    }
+  }
+  order.ForEach([&](uint32_t id, bool finishes) {
+    moves_.push_back({role_of[id], id - tracks_[role_of[id]].first_launch, finishes});
+  });
+}
+
+JobReplay::Ends JobReplay::Run(const Durations& durations) const {
+  std::vector<Player> players;
+  players.reserve(roles_.size());
+  for (size_t role = 0; role < roles_.size(); ++role)
+    players.emplace_back(roles_[role], tracks_[role]);
+  std::vector<double> arrivals_s(group_count_);
+  for (const Move& move : moves_) {
+    if (move.finishes) {
+      players[move.role].Finish(move.launch, durations, arrivals_s);
+    } else {
+      players[move.role].Start(move.launch, durations, arrivals_s);
+    }
+  }
+  Ends ends(players.size());
+  std::ranges::transform(players, ends.begin(), &Player::StepEnds);
+  return ends;
 }
 
 std::vector<double> JobReplay::StepTimes(const Ends& ends, size_t role,
@@ -182,10 +297,10 @@ std::vector<double> JobReplay::StepTimes(const Ends& ends, size_t role,
   const size_t members = roles_[role].timeline.members();
   std::vector<double> times_s;
   double previous_s = 0;
-  for (size_t first = 0; first < step_ends_[role].size(); first += members) {
+  for (size_t first = 0; first < ends[role].size(); first += members) {
     double end_s = previous_s;
     for (size_t i = member.value_or(0); i < (member ? *member + 1 : members); ++i)
-      end_s = std::max(end_s, ends[step_ends_[role][first + i]]);
+      end_s = std::max(end_s, ends[role][first + i]);
     times_s.push_back(end_s - previous_s);
     previous_s = end_s;
   }

@@ -10,6 +10,8 @@
 namespace laggard {
 namespace {
 
+constexpr size_t kMostMatchingTasks = 8;
+
 struct SequenceRange {
   uint64_t first = kUnknownSequence;
   uint64_t last = 0;
@@ -164,24 +166,36 @@ Matching Match(const JobLayout& layout, const Window& window) {
   matching.first_group = index.first_group();
   matching.groups.resize(matching.first_group.back());
   matching.group_of.resize(window.size());
+  std::vector<uint8_t> shares(window.size());  // whether a launch of the rank shares stamps
   ParallelFor(window.size(), [&](size_t rank) {
     const std::vector<RankLane>& lanes = layout.ranks()[rank].history->lanes;
     std::vector<uint32_t>& groups = matching.group_of[rank];
     groups.reserve(window[rank].size());
-    for (const Event& event : window[rank])
+    for (const Event& event : window[rank]) {
       groups.push_back(index.Find(lanes[event.lane].job_lane, event.sequence));
+      if (!event.joins_previous || groups.size() < 2 || shares[rank] != 0) continue;
+      const RankLane& lane = lanes[event.lane];
+      const RankLane& before = lanes[window[rank][groups.size() - 2].lane];
+      shares[rank] = IsPointToPoint(lane.function) && IsPointToPoint(before.function) &&
+                             lane.peer == before.peer
+                         ? 0
+                         : 1;
+    }
   });
 
-  std::vector<uint32_t> ranks_with_batches;
-  for (uint32_t rank = 0; rank < window.size(); ++rank) {
-    bool batched = false;
-    for (size_t i = 0; i < window[rank].size(); ++i) {
-      const uint32_t group = matching.group_of[rank][i];
-      if (group != kNone) AddMember(layout, rank, window[rank][i], matching.groups[group]);
-      batched |= window[rank][i].joins_previous;
+  // Each task fills one range of the groups, so that no two touch one group.
+  const size_t tasks = std::min(UsableCores(), kMostMatchingTasks);
+  ParallelFor(tasks, [&](size_t task) {
+    const size_t first = matching.groups.size() * task / tasks;
+    const size_t count = matching.groups.size() * (task + 1) / tasks - first;
+    for (uint32_t rank = 0; rank < window.size(); ++rank) {
+      const std::vector<uint32_t>& groups = matching.group_of[rank];
+      for (size_t i = 0; i < groups.size(); ++i) {
+        if (groups[i] - first < count)
+          AddMember(layout, rank, window[rank][i], matching.groups[groups[i]]);
+      }
     }
-    if (batched) ranks_with_batches.push_back(rank);
-  }
+  });
   for (uint32_t lane = 0; lane < layout.lanes().size(); ++lane) {
     for (uint32_t i = matching.first_group[lane]; i < matching.first_group[lane + 1]; ++i) {
       Group& group = matching.groups[i];
@@ -192,7 +206,8 @@ Matching Match(const JobLayout& layout, const Window& window) {
   }
 
   SharedLaunches shared(layout, matching);
-  for (const uint32_t rank : ranks_with_batches) {
+  for (uint32_t rank = 0; rank < window.size(); ++rank) {
+    if (shares[rank] == 0) continue;
     for (size_t first = 0, end = 0; first < window[rank].size(); first = end) {
       end = LaunchEnd(window[rank], first);
       if (end - first == 1) continue;

@@ -22,6 +22,8 @@ class ReplayGraph {
   ReplayGraph(std::vector<uint32_t> first_predecessor, std::vector<Node> predecessors);
 
   size_t node_count() const { return order_.size(); }
+  // Each node comes after its predecessors.
+  const std::vector<Node>& order() const { return order_; }
   // Inconsistent input can make a cycle. Each is broken at one edge, which replays ignore.
   size_t cycles_broken() const { return cycles_broken_; }
 

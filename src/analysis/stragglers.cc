@@ -76,12 +76,11 @@ class Pricer {
   void SetWork(const SuspectSet& set, bool fixed, JobReplay::Durations& durations) const {
     for (const Suspect* suspect : set) {
       if (!roles_[suspect->role].work) continue;
-      ForEachLateLaunch(*suspect, *roles_[suspect->role].work,
-                        [&](uint32_t launch, double normal_s) {
-                          const ReplayGraph::Node node =
-                              replay_.WorkNode(suspect->role, suspect->run.row, launch);
-                          durations[node] = fixed ? normal_s : replay_.measured()[node];
-                        });
+      ForEachLateLaunch(
+          *suspect, *roles_[suspect->role].work, [&](uint32_t launch, double normal_s) {
+            const JobReplay::Node node = replay_.WorkNode(suspect->role, suspect->run.row, launch);
+            durations[node] = fixed ? normal_s : replay_.measured()[node];
+          });
     }
   }
 
@@ -135,8 +134,7 @@ class Pricer {
       const bool fixed = task == 0;
       JobReplay::Durations durations = (fixed ? measured : all_fixed).durations;
       SetWork(set, fixed, durations);
-      (fixed ? delay.fixed_s : delay.alone_s) =
-          SumAt(step_times(replay_.Run(std::move(durations))), steps);
+      (fixed ? delay.fixed_s : delay.alone_s) = SumAt(step_times(replay_.Run(durations)), steps);
     });
   }
 

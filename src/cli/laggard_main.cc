@@ -5,6 +5,7 @@
 #include <iostream>
 #include <utility>
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "cli/command.h"
 
@@ -104,6 +105,7 @@ int Main(int argc, char** argv) {
 }  // namespace laggard
 
 int main(int argc, char** argv) try {
+  laggard::KeepFreedMemory();
   return laggard::Main(argc, argv);
 } catch (const std::exception& error) {
   std::cerr << "laggard: " << laggard::Printable(error.what()) << '\n';
