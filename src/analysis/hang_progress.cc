@@ -59,16 +59,20 @@ CommunicatorProgress::CommunicatorProgress(Communicator communicator)
   issued_[0] = communicator_.finished_below;
 }
 
+void CommunicatorProgress::CountUpTo(uint64_t sequence, uint64_t& issued) {
+  has_holes_ |= issued > 0 && sequence > issued;
+  issued = std::max(issued, sequence + 1);
+}
+
 void CommunicatorProgress::NoteIssued(const Operation& operation) {
   if (operation.sequence == kUnknownSequence) return;
   if (IsPointToPoint(operation.function)) {
     const int64_t key = PeerKey(operation.function, operation.peer);
     auto count = std::ranges::lower_bound(peers_, key, {}, &PeerCount::key);
     if (count == peers_.end() || count->key != key) count = peers_.insert(count, {key, 0});
-    count->issued = std::max(count->issued, operation.sequence + 1);
+    CountUpTo(operation.sequence, count->issued);
   } else if (operation.function != Function::kSendRecv) {
-    uint64_t& issued = issued_[SeriesOf(operation.function)];
-    issued = std::max(issued, operation.sequence + 1);
+    CountUpTo(operation.sequence, issued_[SeriesOf(operation.function)]);
     if (communicator_.sequence_spans_functions) KeepFunction(operation);
   }
 }
@@ -134,6 +138,7 @@ void ProcessProgress::Add(const Block& block) {
   for (const CommunicatorEnd& end : block.ended) AddEnd(end, block);
   AddOperations(block.operations);
   KeepUntimedTails(block.operations);
+  if (!block.operations.empty()) lost_since_last_record_ = false;
   if (block.life) AddLife(*block.life);
   if (!life_ || is_dump()) return;
   for (const CommunicatorEnd& end : block.ended) {
@@ -243,6 +248,7 @@ void ProcessProgress::AddLife(const SignOfLife& life) {
     int64_t& last_issue_ns = devices_[progress->communicator().device].last_issue_ns;
     last_issue_ns = std::max(last_issue_ns, operation.enqueue_ns);
   }
+  lost_since_last_record_ |= life.operations_lost > (life_ ? life_->operations_lost : 0);
   SampleUsage(life);
   life_ = life;
   life_->unfinished.insert(life_->unfinished.begin(), abandoned.begin(), abandoned.end());
@@ -257,6 +263,13 @@ void ProcessProgress::SampleUsage(const SignOfLife& life) {
   } else if (life.host_ns - next_usage_from_->host_ns >= kUsageWindowNs) {
     usage_from_ = std::exchange(next_usage_from_, sample);
   }
+}
+
+bool ProcessProgress::MayLackLatest() const {
+  if (life_ && life_->operations_lost > 0) return lost_since_last_record_;
+  // An input that drops records without counting them may have dropped any.
+  return std::ranges::any_of(
+      communicators_, [](const auto& progress) { return progress && progress->has_holes(); });
 }
 
 IdleUsage ProcessProgress::Usage() const {

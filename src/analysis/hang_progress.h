@@ -61,6 +61,8 @@ class CommunicatorProgress {
   uint64_t Synchronised(Function function) const { return synchronised_[SeriesOf(function)]; }
   // True once an operation other than the first of its series has finished.
   bool was_used() const { return was_used_; }
+  // True if some number was passed over in one of its series.
+  bool has_holes() const { return has_holes_; }
   // True if the operation, or one queued behind it, is known to have finished.
   bool Overtaken(const Operation& operation) const;
 
@@ -86,6 +88,7 @@ class CommunicatorProgress {
     const auto series = static_cast<size_t>(function);
     return communicator_.sequence_spans_functions || series >= kFunctionCount ? 0 : series;
   }
+  void CountUpTo(uint64_t sequence, uint64_t& issued);
   void KeepFunction(const Operation& operation);
 
   Communicator communicator_;
@@ -94,6 +97,7 @@ class CommunicatorProgress {
   std::vector<PeerCount> peers_;  // sorted
   uint64_t timed_below_order_ = 0;
   bool was_used_ = false;
+  bool has_holes_ = false;
   std::vector<Function> functions_;
   uint64_t first_function_sequence_ = 0;
   std::optional<End> end_;
@@ -139,6 +143,8 @@ class ProcessProgress {
   // A dump: it shows one moment, and does not say how long that state had lasted.
   bool is_dump() const { return life_ && life_->host_ns == 0; }
   IdleUsage Usage() const;
+  // True if it may have issued operations after the last that the input gives.
+  bool MayLackLatest() const;
 
  private:
   struct UsageSample {
@@ -159,6 +165,7 @@ class ProcessProgress {
   std::vector<std::optional<CommunicatorProgress>> communicators_;
   std::vector<DeviceProgress> devices_;
   std::optional<SignOfLife> life_;
+  bool lost_since_last_record_ = false;
   std::optional<UsageSample> usage_from_;
   std::optional<UsageSample> next_usage_from_;
 };

@@ -100,11 +100,19 @@ class WaitFinder {
     return process.is_dump() ? issued > 0 : ended_long_before;
   }
 
+  // A rank that ended in good order, and loses records, more likely lost one than skipped a call.
+  bool MayHaveLostIt(const Member& partner) const {
+    const ProcessProgress& process = *job_.ranks[partner.rank].process;
+    return process.life() && process.life()->exited && process.MayLackLatest();
+  }
+
+  // For operations that the input does not show as unfinished: the missing call is the only proof.
   bool SomeoneNeverIssued(size_t rank, const Operation& operation) {
     const auto [known, is_new] = never_issued_.emplace(KeyOf(rank, operation), false);
     if (is_new) {
       known->second = std::ranges::any_of(Partners(rank, operation), [&](const Member* partner) {
-        return !HasIssued(*partner, rank, operation) && !IsOutdated(*partner, rank, operation);
+        return !HasIssued(*partner, rank, operation) && !IsOutdated(*partner, rank, operation) &&
+               !MayHaveLostIt(*partner);
       });
     }
     return known->second;

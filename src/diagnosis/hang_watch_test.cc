@@ -53,10 +53,10 @@ TEST(HangWatch, NamesTheRankThatNeverIssued) {
   job.Pass(2);
   ASSERT_EQ(LiveVerdict(job), "absent: rank 2; ranks 0, 1, 3");
   const Finding finding = Find(job, true).front();
-  EXPECT_EQ(finding.summary, "rank 2 never issued AllReduce 200; 3 ranks have waited for 9.0 s");
+  EXPECT_EQ(finding.summary, "3 ranks have waited for 9.0 s: rank 2 never issued AllReduce 200.");
   EXPECT_EQ(finding.start_ns, start_ns);
   EXPECT_EQ(finding.confidence, Confidence::kHigh);
-  EXPECT_EQ(finding.advice.front(), "see where it is, on node2: py-spy dump --native --pid 102");
+  EXPECT_EQ(finding.advice.front(), "See where it is, on node2: `py-spy dump --native --pid 102`");
 }
 
 TEST(HangWatch, FollowsWaitsThroughCommunicatorsAndSendRecv) {
@@ -184,7 +184,7 @@ TEST(HangWatch, AnUnseenRankLowersTheConfidence) {
   job.ranks[3].blocks.clear();
   ASSERT_EQ(Verdict(job), "absent: rank 2; ranks 0, 1");
   EXPECT_EQ(Find(job).front().confidence, Confidence::kMedium);
-  EXPECT_EQ(Find(job).front().evidence.back(), "unseen: there is no record of rank 3");
+  EXPECT_EQ(Find(job).front().evidence.back(), "There is no record of rank 3.");
 
   job.ranks[2].blocks.clear();
   ASSERT_EQ(Verdict(job), "absent: ; ranks 0, 1");
@@ -213,6 +213,29 @@ TEST(HangWatch, IsStillReportedAfterAnAbort) {
     EXPECT_EQ(Verdict(job), "absent: rank 2; ranks 0, 1, 3");
     EXPECT_EQ(LiveVerdict(job), "");
   }
+}
+
+TEST(HangWatch, ALostLastRecordIsNoHangInAJobThatEndedInGoodOrder) {
+  enum class Loss : uint8_t { kNone, kSilent, kCountedLongAgo, kCountedNow };
+  const auto verdict = [](Loss loss) {
+    HangJob job = Running();
+    HangJob::Rank& rank = job.ranks[2];
+    job.Steps(1, 0.05, job.all);
+    if (loss != Loss::kNone) rank.open.operations.pop_back();
+    if (loss == Loss::kCountedLongAgo || loss == Loss::kCountedNow) ++rank.life.operations_lost;
+    job.Steps(100, 0.05, job.all);
+    job.Enter({0, 1, 3});
+    job.Pass(3);
+    job.Finish({0, 1, 3});
+    if (loss == Loss::kCountedNow) ++rank.life.operations_lost;
+    job.End(job.all);
+    job.Exit(job.all);
+    return Verdict(job);
+  };
+  EXPECT_EQ(verdict(Loss::kSilent), "");
+  EXPECT_EQ(verdict(Loss::kCountedNow), "");
+  EXPECT_EQ(verdict(Loss::kNone), "absent: rank 2; ranks 0, 1, 3");
+  EXPECT_EQ(verdict(Loss::kCountedLongAgo), "absent: rank 2; ranks 0, 1, 3");
 }
 
 TEST(HangWatch, ExitingFromInsideAnOperationThatCannotFinishIsAHang) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <map>
 #include <set>
 
@@ -43,6 +44,12 @@ std::string DescribeUsage(const IdleUsage& usage) {
   return text;
 }
 
+// Each line is put together from clauses that begin with a word of our own.
+void MakeSentence(std::string& line) {
+  line.front() = static_cast<char>(std::toupper(static_cast<unsigned char>(line.front())));
+  if (!line.ends_with('`')) line += '.';
+}
+
 class HangWriter {
  public:
   HangWriter(const ConnectedRanks& job, const Hang& hang, bool is_live)
@@ -62,6 +69,9 @@ class HangWriter {
     }
     WriteWaiting();
     WriteDoubts();
+    MakeSentence(finding_.summary);
+    std::ranges::for_each(finding_.evidence, MakeSentence);
+    std::ranges::for_each(finding_.advice, MakeSentence);
     return std::move(finding_);
   }
 
@@ -178,9 +188,9 @@ class HangWriter {
     }
     finding_.ranks = Identities(ranks);
     const size_t more = ranks.size() - like_first.size();
-    finding_.summary = fmt::format(
-        "{} {}{}; {}", DescribeRanks(Identities(like_first)), Fault(first),
-        more == 0 ? "" : fmt::format(" ({} at fault too)", Plural(more, "more rank")), Waiters());
+    finding_.summary =
+        fmt::format("{}: {} {}{}", Waiters(), DescribeRanks(Identities(like_first)), Fault(first),
+                    more == 0 ? "" : fmt::format(" ({} at fault too)", Plural(more, "more rank")));
     for (const auto& [fault, at_fault] : by_fault) {
       if (finding_.evidence.size() == kMostOriginLines) break;
       finding_.evidence.push_back(DescribeRanks(Identities(at_fault)) + " " + fault);
@@ -202,9 +212,9 @@ class HangWriter {
     }
     if (origin.state == State::kBusy ||
         (origin.state == State::kNeverIssued && origin.usage.cores)) {
-      finding_.evidence.push_back(fmt::format("{} lived on, using {}; a waiting rank used {}", name,
-                                              DescribeUsage(origin.usage),
-                                              DescribeUsage(hang_.victim_usage)));
+      finding_.evidence.push_back(
+          fmt::format("{} was still alive, using {}; a waiting rank used {}", name,
+                      DescribeUsage(origin.usage), DescribeUsage(hang_.victim_usage)));
     }
     if (origin.state == State::kBusy || (origin.state == State::kNeverIssued && !origin.own)) {
       finding_.late_side = LateSide::kCpu;
@@ -227,14 +237,14 @@ class HangWriter {
                                                : "on the hosts of " + name;
     const std::string see_stack =
         is_live_ && identity.pid
-            ? fmt::format("see where {} is, on {}: py-spy dump --native --pid {}",
+            ? fmt::format("see where {} is, on {}: `py-spy dump --native --pid {}`",
                           is_one ? "it" : DescribeRanks({identity}), identity.host, *identity.pid)
             : fmt::format(
-                  "read the end of {}; if the job hangs again, take a stack there with "
-                  "py-spy dump --native",
+                  "read the end of {}; if the job hangs again, take its stack: "
+                  "`py-spy dump --native --pid PID`",
                   logs);
     const std::string see_gpu =
-        fmt::format("look for GPU errors {}: dmesg -T | grep -i xid", on_host);
+        fmt::format("look for GPU errors {}: `dmesg -T | grep -i xid`", on_host);
     std::vector<std::string>& advice = finding_.advice;
     switch (origin.state) {
       case State::kDiffers:
@@ -245,8 +255,8 @@ class HangWriter {
             "TORCH_DISTRIBUTED_DEBUG=DETAIL stops at the first call that differs"};
         break;
       case State::kSilent:
-        advice = {fmt::format("read the end of {}, and look for a kill {}: dmesg -T | grep "
-                              "-iE 'killed process|xid'",
+        advice = {fmt::format("read the end of {}, and look for a kill {}: `dmesg -T | grep "
+                              "-iE 'killed process|xid'`",
                               logs, on_host),
                   "the job cannot recover: stop it, and restart from the last checkpoint"};
         break;
@@ -307,8 +317,9 @@ class HangWriter {
     finding_.evidence.push_back(fmt::format("every member that was seen arrived in {} {}",
                                             Call(*hang_.awaits_unseen),
                                             Where(*hang_.awaits_unseen)));
-    finding_.advice = {"check that the unseen ranks are alive: a rank that crashed leaves no dump",
-                       "gather the files of all hosts in one folder and run laggard analyze on it"};
+    finding_.advice = {
+        "check that the unseen ranks are alive: a rank that crashed leaves no dump",
+        "gather the files of all hosts in one folder and run `laggard analyze` on it"};
   }
 
   void WriteWaiting() {
@@ -331,8 +342,7 @@ class HangWriter {
 
   void WriteDoubts() {
     if (const auto unseen = UnseenRanks(); !unseen.empty()) {
-      Doubt(Confidence::kMedium,
-            fmt::format("unseen: there is no record of {}", DescribeRanks(unseen)));
+      Doubt(Confidence::kMedium, fmt::format("there is no record of {}", DescribeRanks(unseen)));
     }
     if (hang_.no_majority) {
       Doubt(Confidence::kMedium, "no side is a majority, so it cannot be told which is wrong");
