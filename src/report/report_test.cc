@@ -112,10 +112,16 @@ TEST(TextReport, LeadsWithTheVerdictAndItsCost) {
        {"  cost     peers wait 29% of their time, 19 GPU-hours every hour; fixing it: about 1.42x",
         "  late     the GPU", "  cleared  ranks 0-12, 14-63 only wait for rank 13\n",
         "  do       Exclude its host.\n", "400 steps: p50 1.5 s, p99 2.2 s",
-        "works 1.50x as long"}) {
+        "works 1.50x the median"}) {
     EXPECT_THAT(text, HasSubstr(line));
   }
   EXPECT_THAT(text, Not(HasSubstr("simulated")));
+}
+
+TEST(TextReport, AFindingFromTheFirstJudgedStepIsFromTheStart) {
+  JobReport job = StragglerJob(16);
+  job.steps = {.count = 3, .p50_s = 240};
+  EXPECT_THAT(Text(job), HasSubstr("(the start)"));
 }
 
 TEST(TextReport, SaysWhatIsSimulatedOrOnlyABound) {
@@ -134,6 +140,9 @@ TEST(TextReport, GivesTheWholeCostOfAHang) {
 TEST(TextReport, TellsNothingFoundFromNoVerdict) {
   JobReport job;
   EXPECT_THAT(Text(job), ContainsRegex("NOTHING FOUND.*checked +late ranks"));
+  EXPECT_THAT(Text(job), Not(HasSubstr("time lost")));
+  job.slowdown = 1.05;
+  EXPECT_THAT(Text(job), HasSubstr("The time lost is in delays too small or too rare"));
   job.world_size = 8;
   EXPECT_THAT(Text(job), HasSubstr("None of these ranks"));
   job.no_verdict = "There is only one rank.";

@@ -52,6 +52,8 @@ bool LacksRanks(const JobReport& job) {
   return std::cmp_greater(job.world_size.value_or(0), job.ranks.size());
 }
 
+bool IsSlowed(const JobReport& job) { return Known(job.slowdown) && *job.slowdown >= 1.01; }
+
 std::string Headline(const JobReport& job) {
   std::vector<RankIdentity> ranks;
   ranks.reserve(job.ranks.size());
@@ -62,10 +64,9 @@ std::string Headline(const JobReport& job) {
   }
   if (const size_t hosts = HostsOf(ranks).size(); hosts > 0) size += " on " + Plural(hosts, "host");
   const double seconds = SecondsBetween(job.start_ns, job.end_ns);
-  const bool slowed = Known(job.slowdown) && *job.slowdown >= 1.01;
   return Join(
       {job.id ? "job " + *job.id : "unnamed job", size, seconds > 0 ? FormatDuration(seconds) : "",
-       slowed ? fmt::format("{:.2f}x slower than it could be", *job.slowdown) : ""},
+       IsSlowed(job) ? fmt::format("{:.2f}x slower than it could be", *job.slowdown) : ""},
       " · ");
 }
 
@@ -127,7 +128,8 @@ std::string When(const Finding& finding, const JobReport& job) {
   }
   std::string since = "since " + moment(*finding.start_ns);
   if (job_s == 0) return since;
-  return since + (offset_s <= margin_s ? " (the start)" : " (" + FormatDuration(offset_s) + " in)");
+  const bool from_start = offset_s <= std::max(margin_s, job.steps ? 2 * job.steps->p50_s : 0);
+  return since + (from_start ? " (the start)" : " (" + FormatDuration(offset_s) + " in)");
 }
 
 std::string Cost(const Finding& finding) {
@@ -200,6 +202,9 @@ void AddVerdict(TextLayout& layout, const JobReport& job, bool verbose) {
   } else if (job.no_verdict.empty()) {
     layout.Entry("NOTHING FOUND", LacksRanks(job) ? "None of these ranks holds the others back."
                                                   : "No rank holds the others back.");
+    if (IsSlowed(job)) {
+      layout.Entry("", "The time lost is in delays too small or too rare to be a fault.");
+    }
   } else {
     layout.Entry("NO VERDICT", job.no_verdict);
   }
@@ -214,8 +219,8 @@ std::string Pace(const JobReport& job) {
                                 FormatDuration(job.steps->p99_s)));
   }
   if (Known(job.slowest_rank_ratio)) {
-    parts.push_back(fmt::format("the slowest rank works {:.2f}x as long as the median",
-                                *job.slowest_rank_ratio));
+    parts.push_back(
+        fmt::format("overall, the slowest rank works {:.2f}x the median", *job.slowest_rank_ratio));
   }
   return Join(parts, " · ");
 }
