@@ -140,9 +140,9 @@ TEST(TextReport, GivesTheWholeCostOfAHang) {
 TEST(TextReport, TellsNothingFoundFromNoVerdict) {
   JobReport job;
   EXPECT_THAT(Text(job), ContainsRegex("NOTHING FOUND.*checked +late ranks"));
-  EXPECT_THAT(Text(job), Not(HasSubstr("time lost")));
+  EXPECT_THAT(Text(job), Not(HasSubstr("delays")));
   job.slowdown = 1.05;
-  EXPECT_THAT(Text(job), HasSubstr("The time lost is in delays too small or too rare"));
+  EXPECT_THAT(Text(job), HasSubstr("The delays are too small or too rare"));
   job.world_size = 8;
   EXPECT_THAT(Text(job), HasSubstr("None of these ranks"));
   job.no_verdict = "There is only one rank.";

@@ -200,11 +200,11 @@ void AddVerdict(TextLayout& layout, const JobReport& job, bool verbose) {
   } else if (!job.findings.empty()) {
     return;
   } else if (job.no_verdict.empty()) {
-    layout.Entry("NOTHING FOUND", LacksRanks(job) ? "None of these ranks holds the others back."
-                                                  : "No rank holds the others back.");
-    if (IsSlowed(job)) {
-      layout.Entry("", "The time lost is in delays too small or too rare to be a fault.");
-    }
+    layout.Entry(
+        "NOTHING FOUND",
+        fmt::format("{} holds the others back.{}",
+                    LacksRanks(job) ? "None of these ranks" : "No rank",
+                    IsSlowed(job) ? " The delays are too small or too rare to be a fault." : ""));
   } else {
     layout.Entry("NO VERDICT", job.no_verdict);
   }
