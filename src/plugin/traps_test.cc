@@ -145,8 +145,9 @@ TEST_F(PluginTrap, Trap05CallbacksAfterFinalizeReachNoOtherCommunicator) {
     RunKernel(nccl, nccl.Enqueue(old), 5 * kKernelNs);
     nccl.Finalize(old);
     RunKernel(nccl, task, kKernelNs);
+    RunKernel(nccl, nccl.Enqueue(next), 2 * kKernelNs);
   });
-  EXPECT_THAT(Read().operations, ElementsAre(IsTimed(kKernelNs)));
+  EXPECT_THAT(Read().operations, ElementsAre(IsTimed(kKernelNs), IsTimed(2 * kKernelNs)));
 }
 
 TEST_F(PluginTrap, Trap06ASmallDevShmTurnsKernelEventsOffUpTo230) {

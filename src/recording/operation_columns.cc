@@ -1,6 +1,7 @@
 #include "recording/operation_columns.h"
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_map>
 
 #include "base/hash.h"
@@ -65,10 +66,14 @@ std::string EncodeOperations(std::span<const Operation> operations) {
   };
 
   OperationDecoder::Previous previous;
+  auto entry = shapes.end();  // of the latest operation
   for (const Operation& operation : operations) {
-    const auto [entry, added] = shapes.try_emplace(RowOf(operation), Shape{shapes.size()});
-    if (added) {
-      for (const uint32_t value : entry->first) PutVarint(table, value);
+    if (const ShapeRow row = RowOf(operation); entry == shapes.end() || entry->first != row) {
+      bool added = false;
+      std::tie(entry, added) = shapes.try_emplace(row, Shape{shapes.size()});
+      if (added) {
+        for (const uint32_t value : row) PutVarint(table, value);
+      }
     }
     Shape& shape = entry->second;
     PutVarint(columns[kShape], shape.number);

@@ -4,6 +4,16 @@
 #include <utility>
 
 namespace laggard::plugin {
+namespace {
+
+void Prefetch(const void* memory, size_t bytes) {
+  constexpr size_t kCacheLineBytes = 64;
+  for (size_t offset = 0; offset < bytes; offset += kCacheLineBytes) {
+    __builtin_prefetch(static_cast<const char*>(memory) + offset, 1);
+  }
+}
+
+}  // namespace
 
 PendingOperation& PendingTable::Add(uint64_t id) {
   constexpr size_t kSpareRows = 256;
@@ -17,6 +27,9 @@ PendingOperation& PendingTable::Add(uint64_t id) {
   static_cast<OperationState&>(pending) = kBlank;
   pending.stamps.clear();
   pending.id = id;
+  // These were last used a whole round of the collector ago.
+  Prefetch(pending.stamps.data(), pending.stamps.capacity() * sizeof(ChannelStamps));
+  if (!unused_.empty()) Prefetch(unused_.back(), sizeof(PendingOperation));
   rows_.push_back({id, &pending});
   return pending;
 }

@@ -23,6 +23,17 @@ constexpr uint64_t kSuspectOperations = 256;
 // When all channels shift alike, it shows only once the job has waited for its GPU.
 constexpr uint64_t kProbationOperations = 128;
 
+// How long before the operation was called for it would have ended.
+int64_t EarlyNs(const PendingOperation& pending, int64_t end_ns) {
+  return pending.earliest_host_ns - (end_ns + pending.clock_offset_ns);
+}
+
+void Trust(Operation& operation, int64_t start_ns, int64_t end_ns) {
+  operation.timing = Timing::kTrusted;
+  operation.start_ns = start_ns;
+  operation.end_ns = end_ns;
+}
+
 }  // namespace
 
 void StampJudge::MarkOverwritten(const std::deque<PendingOperation*>& queue) const {
@@ -94,19 +105,50 @@ StampJudge::Verdict StampJudge::Check(const PendingOperation& pending,
 StampJudge::Verdict StampJudge::CheckAgainstCall(const PendingOperation& pending,
                                                  const ChannelStamps& stamps) {
   uint32_t& streak = channels_[stamps.channel].early_streak;
-  const int64_t early_ns = pending.earliest_host_ns - (stamps.end_ns + pending.clock_offset_ns);
+  const int64_t early_ns = EarlyNs(pending, stamps.end_ns);
   streak = early_ns > kEarlyNs ? streak + 1 : 0;
   if (streak == 0) return Verdict::kGood;
   if (IsSuspect(pending) || streak >= kStreakToShift) return Verdict::kShifted;
   return early_ns > kFarTooEarlyNs || streak >= kStreakToDistrust ? Verdict::kBad : Verdict::kGood;
 }
 
-[[gnu::flatten]] void StampJudge::Judge(PendingOperation& pending) {
+// Nearly all operations pass every check on every channel, which their extremes show at less cost.
+bool StampJudge::TrustIfPlain(PendingOperation& pending) {
+  if (any_shifted() || IsSuspect(pending) || IsOnProbation(pending) || pending.stamps.empty() ||
+      pending.has_open_channel() || pending.may_be_overwritten) {
+    return false;
+  }
+  int64_t start_ns = kNever;
+  int64_t first_end_ns = kNever;
+  int64_t end_ns = 0;
+  for (const ChannelStamps& stamps : pending.stamps) {
+    if (stamps.end_ns < stamps.start_ns || stamps.start_ns <= channels_[stamps.channel].start_ns) {
+      return false;
+    }
+    start_ns = std::min(start_ns, stamps.start_ns);
+    first_end_ns = std::min(first_end_ns, stamps.end_ns);
+    end_ns = std::max(end_ns, stamps.end_ns);
+  }
+  if (start_ns + kTickSlackNs < earlier_plans_end_ns_ ||
+      EarlyNs(pending, first_end_ns) > kEarlyNs) {
+    return false;
+  }
+  for (const ChannelStamps& stamps : pending.stamps) {
+    channels_[stamps.channel] = {stamps.start_ns, stamps.end_ns, plan_};
+  }
+  used_ |= pending.started_channels;
+  latest_end_ns_ = std::max(latest_end_ns_, end_ns);
+  Trust(pending.operation, start_ns, end_ns);
+  return true;
+}
+
+void StampJudge::Judge(PendingOperation& pending) {
   NoteHazard(pending);
   if (pending.plan != plan_) {
     plan_ = pending.plan;
     earlier_plans_end_ns_ = latest_end_ns_;
   }
+  if (TrustIfPlain(pending)) return;
   const bool backwards = std::ranges::any_of(
       pending.stamps, [&](const ChannelStamps& stamps) { return RunsBackwards(pending, stamps); });
 
@@ -140,13 +182,11 @@ StampJudge::Verdict StampJudge::CheckAgainstCall(const PendingOperation& pending
     end_ns = std::max(end_ns, stamps.end_ns);
   }
   latest_end_ns_ = std::max(latest_end_ns_, end_ns);
-  if (pending.plan == distrusted_plan_ || pending.serial < distrust_until_) {
+  if (IsOnProbation(pending)) {
     operation.timing = Timing::kDistrusted;
-    return;
+  } else {
+    Trust(operation, start_ns, end_ns);
   }
-  operation.timing = Timing::kTrusted;
-  operation.start_ns = start_ns;
-  operation.end_ns = end_ns;
 }
 
 int64_t StampJudge::PlausibleStartNs(const PendingOperation& pending, bool ended) const {

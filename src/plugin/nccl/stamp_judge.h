@@ -42,9 +42,13 @@ class StampJudge {
   bool IsShifted(uint8_t channel) const { return (shifted_ >> channel & 1) != 0; }
   bool RunsBackwards(const PendingOperation& pending, const ChannelStamps& stamps) const;
   void NoteHazard(const PendingOperation& pending);
+  bool TrustIfPlain(PendingOperation& pending);
   Verdict Check(const PendingOperation& pending, const ChannelStamps& stamps);
   Verdict CheckAgainstCall(const PendingOperation& pending, const ChannelStamps& stamps);
   bool IsSuspect(const PendingOperation& pending) const { return pending.serial < suspect_until_; }
+  bool IsOnProbation(const PendingOperation& pending) const {
+    return pending.plan == distrusted_plan_ || pending.serial < distrust_until_;
+  }
 
   std::array<Channel, kMostChannels> channels_;
   uint64_t used_ = 0;  // bit sets of channels
