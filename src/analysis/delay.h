@@ -18,6 +18,7 @@ struct Delay {
   int64_t end_ns = 0;
   bool from_start = false;
   bool periodic = false;          // its steps are training steps, not mere stretches
+  bool well_founded = false;      // its window held enough of those to judge by itself
   bool against_own_past = false;  // the ranks have no peers that do the same work
   uint32_t peers = 0;             // the ranks that they were compared with
   uint32_t episodes = 1;

@@ -13,10 +13,14 @@ namespace {
 constexpr double kLeastGain = 1.05;
 constexpr double kHeavyStageRatio = 1.08;
 constexpr size_t kFewestStageSteps = 3;
+constexpr size_t kFewestStageOperations = 200;  // where no steps are found
 constexpr size_t kFewestRotatingSteps = 6;
 constexpr double kMostShareOfOneRank = 0.85;
+constexpr size_t kFewestStepsOfOtherRanks = 4;
 // The steps that gain most are left out of the test, so a checkpoint or warm-up cannot pass it.
 constexpr size_t kBestStepsIgnored = 2;
+// If they gain this many times what the next one does, they are left out of the price too.
+constexpr double kOneOffRatio = 5;
 // Healthy GPUs differ by up to this much, and no balancing of batches would change that.
 constexpr double kHealthyDifference = 0.03;
 
@@ -176,13 +180,22 @@ class ImbalanceFinder {
       ++times_latest[latest[step].rank];
     }
     const auto dominates = [&](const auto& member) {
-      return member.second > kMostShareOfOneRank * late_steps.size();
+      return member.second > kMostShareOfOneRank * late_steps.size() ||
+             late_steps.size() - member.second < kFewestStepsOfOtherRanks;
     };
     if (late_steps.size() < kFewestRotatingSteps || std::ranges::any_of(times_latest, dominates))
       return std::nullopt;
 
     Delay delay = DelayIn(role, Pattern::kRotating, late_steps.front(), late_steps.back() + 1);
     std::vector<size_t> steps = OrdinarySteps(after_s, late_steps.front(), late_steps.back() + 1);
+    const auto gain_s = [&](size_t step) { return before_s[step] - after_s[step]; };
+    std::ranges::sort(steps, {}, gain_s);
+    const std::vector<size_t> lesser(steps.begin(), steps.end() - kBestStepsIgnored);
+    if (SumAt(before_s, lesser) < kLeastGain * SumAt(after_s, lesser)) return std::nullopt;
+    const double largest_gain_s = kOneOffRatio * gain_s(lesser.back());
+    const auto is_one_off = [&](size_t step) { return gain_s(step) > largest_gain_s; };
+    std::erase_if(steps, is_one_off);
+    std::erase_if(late_steps, is_one_off);
     Price(before_s, after_s, steps, delay);
     delay.late_steps = late_steps.size();
     delay.peers = times_latest.size();
@@ -190,10 +203,7 @@ class ImbalanceFinder {
       delay.usual_work_s += latest[step].mean_s;
       delay.excess_s += latest[step].excess_s;
     }
-    std::ranges::sort(steps, {}, [&](size_t step) { return before_s[step] - after_s[step]; });
-    steps.resize(steps.size() - kBestStepsIgnored);
-    return SumAt(before_s, steps) >= kLeastGain * SumAt(after_s, steps) ? std::optional(delay)
-                                                                        : std::nullopt;
+    return delay;
   }
 
  private:
@@ -213,6 +223,7 @@ class ImbalanceFinder {
     for (uint32_t index = 0; index < roles_.size() && roles_.size() > 1; ++index) {
       const RoleTimeline& timeline = roles_[index].timeline;
       if (!roles_[index].work || !timeline.role.pipelined ||
+          (timeline.steps.period == 0 && timeline.role.columns.size() < kFewestStageOperations) ||
           timeline.judged() < kFewestStageSteps || ComponentOf(index) != ComponentOf(leading_))
         continue;
       const StepWork work = WorkOf(index);

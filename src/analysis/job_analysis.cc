@@ -51,15 +51,16 @@ void JobAnalysis::FindDelays(const JobLayout& layout, const Window& window,
 
   const JobReplay replay(roles, matching);
   Scenario scenario{replay.measured(), replay.Run(replay.measured())};
-  totals_.measured_s += JudgedSeconds(replay, scenario, roles);
+  const double measured_s = JudgedSeconds(replay, scenario, roles);
+  totals_.measured_s += measured_s;
   std::vector<Delay> stragglers =
       PriceStragglers(suspects, roles, layout, replay, min_cost_share_, scenario);
   for (size_t i = 0; i < stragglers.size(); ++i) {
     if (i < kMostDelaysWithVictims)
       stragglers[i].victims = FindVictims(stragglers[i], layout, window, matching);
-    ledger_.Add(std::move(stragglers[i]));
+    ledger_.Add(stragglers[i]);
   }
-  for (Delay& delay : FindImbalance(roles, layout, replay, scenario)) ledger_.Add(std::move(delay));
+  for (const Delay& delay : FindImbalance(roles, layout, replay, scenario)) ledger_.Add(delay);
   if (slow_transfers) {
     const double before_s = JudgedSeconds(replay, scenario, roles);
     for (uint32_t group = 0; group < matching.groups.size(); ++group) {
@@ -71,7 +72,7 @@ void JobAnalysis::FindDelays(const JobLayout& layout, const Window& window,
   }
   totals_.ideal_s += JudgedSeconds(replay, scenario, roles);
   const uint32_t leading = LeadingRole(roles);
-  ledger_.EndWindow(leading == kNone ? 0 : roles[leading].timeline.judged());
+  ledger_.EndWindow(leading == kNone ? 0 : roles[leading].timeline.judged(), measured_s);
 }
 
 void JobAnalysis::Skim(const JobLayout& layout, Matching& matching) {

@@ -24,8 +24,8 @@ class JobAnalysis {
   void Finish(const JobLayout& layout);
 
   const JobTotals& totals() const { return totals_; }
-  std::vector<Delay> Delays() const {
-    return ledger_.Delays(totals_.ranks.size(), min_cost_share_);
+  std::vector<Delay> Delays(const JobLayout& layout) const {
+    return ledger_.Delays(layout, min_cost_share_);
   }
   const BandwidthWatch& bandwidth() const { return bandwidth_; }
   const std::optional<Mismatch>& mismatch() const { return mismatch_; }

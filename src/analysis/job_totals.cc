@@ -113,8 +113,8 @@ void JobTotals::AddOperations(const JobLayout& layout, const Window& window,
     untimed += counts[rank].untimed;
     unpairable += counts[rank].unpairable;
     if (window[rank].empty()) continue;
-    const int64_t first_ns = window[rank].front().OnHostClock(window[rank].front().start_ns);
-    const int64_t last_ns = window[rank].back().OnHostClock(window[rank].back().end_ns);
+    const int64_t first_ns = matching.EndNs(window, rank, 0) - window[rank].front().duration_ns();
+    const int64_t last_ns = matching.EndNs(window, rank, window[rank].size() - 1);
     if (first_ns != 0) start_ns = std::min(first_ns, start_ns.value_or(first_ns));
     if (last_ns != 0) end_ns = std::max(last_ns, end_ns.value_or(last_ns));
   }

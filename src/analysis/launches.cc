@@ -5,6 +5,7 @@
 #include <atomic>
 #include <limits>
 #include <unordered_map>
+#include <utility>
 
 #include "analysis/statistics.h"
 #include "base/parallel.h"
@@ -156,20 +157,37 @@ struct SlotHabits {
 // What even one rank often does counts: it may be the straggler, or its only victim.
 void NoteHabits(const std::vector<Launch>& launches, const std::vector<LaunchRun>& runs,
                 double gap_s, std::vector<SlotHabits>& habits) {
-  std::vector<std::pair<uint32_t, uint32_t>> counts(habits.size());
+  struct Count {
+    uint32_t free = 0;
+    uint32_t queued = 0;
+    double before_free_s = 0;  // summed, since the last free start
+    double before_queued_s = 0;
+  };
+  std::vector<Count> counts(habits.size());
+  double last_free_s = 0;
   for (size_t i = 0; i < launches.size(); ++i) {
     const auto nearly_queued = [&](uint32_t ahead) {
       return ahead < i && std::abs(runs[i].start_s - runs[ahead].end_s) <= kClearGaps * gap_s;
     };
     const bool clearly_free = runs[i].start == Start::kFree && !nearly_queued(launches[i].serial) &&
                               !nearly_queued(launches[i].behind) && !nearly_queued(i - 1);
-    counts[launches[i].slot].first += clearly_free ? 1 : 0;
-    counts[launches[i].slot].second += runs[i].start == Start::kQueued ? 1 : 0;
+    Count& count = counts[launches[i].slot];
+    if (clearly_free) {
+      ++count.free;
+      count.before_free_s += runs[i].start_s - std::exchange(last_free_s, runs[i].start_s);
+    } else if (runs[i].start == Start::kQueued) {
+      ++count.queued;
+      count.before_queued_s += runs[i].start_s - last_free_s;
+    }
   }
   for (size_t slot = 0; slot < counts.size(); ++slot) {
-    const auto [free, queued] = counts[slot];
-    if (free * 3 > queued && !habits[slot].often_free) habits[slot].often_free = true;
-    if (queued * 5 > free && !habits[slot].often_queued) habits[slot].often_queued = true;
+    const Count& count = counts[slot];
+    if (count.free * 3 > count.queued && !habits[slot].often_free) habits[slot].often_free = true;
+    // A queue too short to have hidden the work is an error of the stamps.
+    const bool hides_work =
+        2 * count.before_queued_s * count.free >= count.before_free_s * count.queued;
+    if (count.queued * 5 > count.free && hides_work && !habits[slot].often_queued)
+      habits[slot].often_queued = true;
   }
 }
 

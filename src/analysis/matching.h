@@ -51,6 +51,13 @@ struct Matching {
     const uint32_t group = group_of[rank][event];
     return group == kNone ? nullptr : &groups[group];
   }
+  // When an event ended on the job's clock, or failing that on its host's.
+  int64_t EndNs(const Window& window, uint32_t rank, size_t index) const {
+    const Group* group = GroupOf(rank, index);
+    const Event& event = window[rank][index];
+    return group != nullptr && group->end_ns != kNoTime ? group->end_ns
+                                                        : event.OnHostClock(event.end_ns);
+  }
 };
 
 Matching Match(const JobLayout& layout, const Window& window);

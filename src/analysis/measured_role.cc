@@ -12,7 +12,7 @@ std::vector<MeasuredRole> MeasureRoles(std::vector<Role> roles, const Window& wi
   for (size_t i = 0; i < roles.size(); ++i) measured[i].timeline.role = std::move(roles[i]);
   ForEachRole(measured, [&](size_t index) {
     auto& [timeline, work, waits] = measured[index];
-    timeline = TimeSteps(std::move(timeline.role), window, opens_job);
+    timeline = TimeSteps(std::move(timeline.role), window, matching, opens_job);
     if (timeline.role.evidence == Evidence::kTimeline) work = MeasureOwnWork(timeline, window);
     if (timeline.role.evidence == Evidence::kDurations)
       waits.emplace(timeline.role, window, matching);

@@ -183,8 +183,10 @@ class SlotLearner {
         ++timed_;
         for (size_t choice = 0; choice < kChoices; ++choice) {
           const uint32_t awaited = AwaitedUnder(choice, launch);
+          // Launches on one communicator cannot overlap, whatever their stamps say.
+          if (awaited == kNone || awaited == launches_.launches[launch].serial) continue;
           ends_too_late_[choice] +=
-              awaited != kNone && runs[awaited].end_s > runs[launch].start_s + kStampErrorS ? 1 : 0;
+              runs[awaited].end_s > runs[launch].start_s + kStampErrorS ? 1 : 0;
         }
         if (const std::optional<Sample> sample = SampleOf(runs, launch))
           samples_.push_back(*sample);

@@ -235,7 +235,9 @@ OwnWork MeasureOwnWork(const RoleTimeline& timeline, const Window& window) {
         launches, own.launches.runs[member],
         [&](uint32_t i) { return double{expected_s[i]} * pace.At(i); }, traced);
     work = std::move(traced);
-    guessed[member] = std::ranges::count(work, Basis::kGuessed, &Work::basis);
+    guessed[member] =
+        std::ranges::count(std::span(work).subspan(std::min<size_t>(kLaunchesBeside, work.size())),
+                           Basis::kGuessed, &Work::basis);
     imputed[member] =
         std::ranges::any_of(work, [](const Work& one) { return one.basis == Basis::kImputed; }) ? 1
                                                                                                 : 0;

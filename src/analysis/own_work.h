@@ -26,7 +26,7 @@ struct OwnWork {
   Launches launches;
   std::vector<std::vector<Work>> by_member;  // and launch
   std::vector<Work> usual;                   // by launch: the median of the role
-  double guessed_share = 0;
+  double guessed_share = 0;                  // leaving out the first launches, which follow nothing
 };
 
 // For a role with Evidence::kTimeline.

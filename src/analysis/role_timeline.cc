@@ -41,7 +41,7 @@ std::vector<float> GapsS(const Role& role, const Window& window) {
   return gaps_s;
 }
 
-void TimeEachStep(RoleTimeline& timeline, const Window& window) {
+void TimeEachStep(RoleTimeline& timeline, const Window& window, const Matching& matching) {
   const std::vector<uint32_t> members = SampleMembers(timeline.role, kMembersTimed);
   std::vector<int64_t> previous_ends_ns;
   previous_ends_ns.reserve(members.size());
@@ -54,7 +54,8 @@ void TimeEachStep(RoleTimeline& timeline, const Window& window) {
     for (size_t i = 0; i < members.size(); ++i) {
       const Event* last = LastEvent(timeline, window, members[i], step);
       if (last == nullptr) continue;
-      if (durations_ns.empty()) end_ns = last->OnHostClock(last->end_ns);
+      const uint32_t rank = timeline.role.ranks[members[i]];
+      if (durations_ns.empty()) end_ns = matching.EndNs(window, rank, last - window[rank].data());
       durations_ns.push_back(std::max<int64_t>(0, last->end_ns - previous_ends_ns[i]));
       previous_ends_ns[i] = last->end_ns;
     }
@@ -88,14 +89,14 @@ bool RoleTimeline::HasRealSteps() const {
          (steps.period == 1 && RobustSpread(step_s) <= kRegularSpread * Median(step_s));
 }
 
-RoleTimeline TimeSteps(Role role, const Window& window, bool opens_job) {
+RoleTimeline TimeSteps(Role role, const Window& window, const Matching& matching, bool opens_job) {
   RoleTimeline timeline{std::move(role)};
   timeline.opens_job = opens_job;
   timeline.steps = FindSteps(timeline.role, GapsS(timeline.role, window));
   if (timeline.role.evidence == Evidence::kDurations) {
     SpreadSpanOverSteps(timeline, window);
   } else {
-    TimeEachStep(timeline, window);
+    TimeEachStep(timeline, window, matching);
   }
   const Steps& steps = timeline.steps;
   const auto is_scrap = [&](size_t step) { return steps.Width(step) * 2 < steps.period; };

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "analysis/matching.h"
 #include "analysis/roles.h"
 #include "analysis/steps.h"
 
@@ -13,7 +14,7 @@ struct RoleTimeline {
   Role role;
   Steps steps;
   std::vector<double> step_s;
-  std::vector<int64_t> step_end_ns;  // Unix time, by its ranks' own hosts
+  std::vector<int64_t> step_end_ns;  // on the job's clock
   // The steps that verdicts rest on. The job's first step and scraps at the edges are left out.
   size_t first_judged = 0;
   size_t end_judged = 0;
@@ -29,6 +30,6 @@ struct RoleTimeline {
 };
 
 // `opens_job` says that the window is the job's first.
-RoleTimeline TimeSteps(Role role, const Window& window, bool opens_job);
+RoleTimeline TimeSteps(Role role, const Window& window, const Matching& matching, bool opens_job);
 
 }  // namespace laggard

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <utility>
 
 #include "analysis/disjoint_sets.h"
@@ -13,6 +14,9 @@ namespace {
 
 // Each costs two replays of the window. Any further sets are priced by their lateness.
 constexpr size_t kMostSetsReplayed = 12;
+constexpr double kSlowPace = 1.05;
+constexpr double kSplitRatio = 1.1;
+constexpr size_t kStepsOfGoodWindow = 6;
 
 using SuspectSet = std::vector<const Suspect*>;
 
@@ -56,13 +60,56 @@ std::vector<SuspectSet> JoinByHost(const std::vector<Suspect>& suspects,
   return sets;
 }
 
-template <typename Visit>
-void ForEachLateLaunch(const Suspect& suspect, const OwnWork& work, Visit visit) {
+// Work that follows overlapped work often begins beside the launch that it later waits for. Ranks
+// that wait there show only its last part, so the role's usual is too short. A slow GPU shows all
+// of it: this gives, for such slots, the share of the suspect's work that is normal.
+std::map<uint32_t, double> NormalShareOfSplitSlots(const Suspect& suspect, const OwnWork& work) {
+  struct Sums {
+    double own_s = 0;
+    double usual_s = 0;
+    bool may_be_split = false;
+
+    double ratio() const { return usual_s > 0 ? own_s / usual_s : 0; }
+  };
+  const std::vector<Launch>& launches = work.launches.launches;
+  std::map<uint32_t, Sums> slots;
+  double total_s = 0;
   for (const uint32_t step : suspect.run.late_steps) {
     for (uint32_t i = work.launches.first_of_step[step]; i < work.launches.first_of_step[step + 1];
          ++i) {
-      visit(i, work.usual[i].seconds *
-                   (suspect.normal_share.empty() ? 1 : suspect.normal_share[step]));
+      Sums& sums = slots[launches[i].slot];
+      sums.own_s += work.by_member[suspect.run.row][i].seconds;
+      sums.usual_s += work.usual[i].seconds;
+      sums.may_be_split = i > 1 && launches[i].awaited == i - 1 && launches[i - 1].awaited != i - 2;
+      total_s += work.usual[i].seconds;
+    }
+  }
+  std::multimap<double, double> usual_by_ratio_s;
+  for (const auto& [slot, sums] : slots) usual_by_ratio_s.emplace(sums.ratio(), sums.usual_s);
+  double pace = 1;
+  for (double below_s = 0; const auto& [ratio, usual_s] : usual_by_ratio_s) {
+    pace = ratio;
+    if ((below_s += usual_s) * 2 >= total_s) break;
+  }
+  std::map<uint32_t, double> shares;
+  for (const auto& [slot, sums] : slots) {
+    if (sums.may_be_split && pace >= kSlowPace && sums.ratio() > kSplitRatio * pace)
+      shares[slot] = 1 / pace;
+  }
+  return shares;
+}
+
+// Calls `visit(launch, normal_s)`.
+template <typename Visit>
+void ForEachLateLaunch(const Suspect& suspect, const OwnWork& work, Visit visit) {
+  const std::map<uint32_t, double> split = NormalShareOfSplitSlots(suspect, work);
+  for (const uint32_t step : suspect.run.late_steps) {
+    const double share = suspect.normal_share.empty() ? 1 : suspect.normal_share[step];
+    for (uint32_t i = work.launches.first_of_step[step]; i < work.launches.first_of_step[step + 1];
+         ++i) {
+      const auto slot = split.find(work.launches.launches[i].slot);
+      visit(i, slot == split.end() ? share * work.usual[i].seconds
+                                   : slot->second * work.by_member[suspect.run.row][i].seconds);
     }
   }
 }
@@ -101,6 +148,7 @@ class Pricer {
     ForEachLateLaunch(lead, *role.work, [&](uint32_t launch, double normal_s) {
       const Work& work = role.work->by_member[lead.run.row][launch];
       delay.usual_work_s += normal_s;
+      if (!delay.against_own_past) delay.excess_s -= normal_s - role.work->usual[launch].seconds;
       if (work.seconds < normal_s / 2 || work.host_delay_s < 0 || delay.against_own_past) return;
       delay.excess_with_side_s += work.seconds - normal_s;
       delay.host_excess_s += work.host_delay_s - role.work->usual[launch].host_delay_s;
@@ -110,8 +158,8 @@ class Pricer {
 
   void PriceByLateness(const Suspect& lead, Delay& delay) const {
     const std::vector<double>& step_s = roles_[lead.role].timeline.step_s;
-    for (size_t step = lead.run.first_step; step < lead.run.end_step; ++step)
-      delay.measured_s += step_s[step];
+    delay.measured_s = std::accumulate(step_s.begin() + lead.run.first_step,
+                                       step_s.begin() + lead.run.end_step, 0.0);
     delay.alone_s = delay.measured_s;
     delay.fixed_s = delay.all_fixed_s =
         std::max(delay.measured_s - delay.excess_s, delay.measured_s / 10);
@@ -166,6 +214,7 @@ Delay DelayIn(const MeasuredRole& role, Pattern pattern, size_t first_step, size
   delay.start_ns = timeline.StepStartNs(delay.from_start ? 0 : first_step);
   delay.end_ns = timeline.step_end_ns[end_step - 1];
   delay.periodic = timeline.HasRealSteps();
+  delay.well_founded = delay.periodic && timeline.judged() >= kStepsOfGoodWindow;
   delay.steps = delay.late_steps = end_step - first_step;
   delay.guessed_share = role.work ? role.work->guessed_share : 0;
   return delay;
@@ -204,8 +253,13 @@ std::vector<Delay> PriceStragglers(const std::vector<Suspect>& suspects,
     Delay delay = pricer.Describe(sets[i]);
     if (roles[sets[i].front()->role].work && i < kMostSetsReplayed) {
       pricer.PriceByReplay(sets[i], sets.size() == 1, scenario, all_fixed, delay);
-      if (i == 0 && std::cmp_less(layout.ranks().size(), layout.world_size()))
+      if (i == 0 && std::cmp_less(layout.ranks().size(), layout.world_size())) {
         pricer.AddUnreplayed(*sets[i].front(), all_fixed, delay);
+        // The wait for such a rank may also be part of a transfer, where no replay removes it.
+        if (delay.lost_s() < delay.excess_s / 4 &&
+            delay.excess_s > 2 * min_cost_share * delay.alone_s)
+          pricer.PriceByLateness(*sets[i].front(), delay);
+      }
     } else {
       pricer.PriceByLateness(*sets[i].front(), delay);
     }

@@ -32,7 +32,8 @@ std::optional<Growth> GrowthOf(uint32_t index, const MeasuredRole& role, OwnPast
     first_s.push_back(growth.work_s[step] / timeline.steps.Width(step));
   }
   const double past_s =
-      past.try_emplace(timeline.role.ranks.front(), MedianInPlace(first_s)).first->second;
+      past.try_emplace({timeline.role.ranks.front(), timeline.steps.period}, MedianInPlace(first_s))
+          .first->second;
   if (past_s <= 0) return std::nullopt;
   for (size_t step = 0; step < growth.work_s.size(); ++step) {
     growth.ratio.push_back(growth.work_s[step] / timeline.steps.Width(step) / past_s);
@@ -79,7 +80,8 @@ void AddSlowedRoles(const std::vector<MeasuredRole>& roles, const JobLayout& lay
     if (!LiesOnOneHost(timeline.role, layout)) continue;
     std::vector<const Growth*> others;
     for (const Growth& other : growths) {
-      if (&other != &own && component(other) == component(own) &&
+      const auto [fewer, more] = std::minmax({own.ratio.size(), other.ratio.size()});
+      if (&other != &own && more - fewer <= 1 + fewer / 8 && component(other) == component(own) &&
           others.size() < kMostRolesCompared)
         others.push_back(&other);
     }

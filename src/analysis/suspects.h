@@ -18,8 +18,9 @@ struct Suspect {
   std::vector<double> normal_share;
 };
 
-// Each rank's work per operation in the first steps that were seen of it.
-using OwnPast = std::map<uint32_t, double>;
+// Each rank's work per operation in the first steps that were seen of it, by the rank and the
+// operations in a step.
+using OwnPast = std::map<std::pair<uint32_t, uint32_t>, double>;
 
 // Compares the members of each role with each other. A role that lies on one host may be slow as a
 // whole, so it is also compared with its own past, less what the other roles have changed.

@@ -8,20 +8,7 @@ namespace laggard {
 
 std::vector<uint32_t> FindVictims(const Delay& delay, const JobLayout& layout, const Window& window,
                                   const Matching& matching) {
-  // The delay's times are on its own host's clock, so its own events set the range of groups.
-  int64_t first_ns = std::numeric_limits<int64_t>::max();
-  int64_t last_ns = kNoTime;
   const uint32_t origin = delay.ranks.front();
-  for (size_t i = 0; i < window[origin].size(); ++i) {
-    const int64_t end_ns = window[origin][i].OnHostClock(window[origin][i].end_ns);
-    const Group* group = matching.GroupOf(origin, i);
-    if (group == nullptr || group->end_ns == kNoTime || end_ns < delay.start_ns ||
-        end_ns > delay.end_ns)
-      continue;
-    first_ns = std::min(first_ns, group->end_ns);
-    last_ns = std::max(last_ns, group->end_ns);
-  }
-
   std::vector<uint8_t> is_origin(window.size());
   for (const uint32_t rank : delay.ranks) is_origin[rank] = 1;
   std::vector<uint8_t> is_victim(window.size());
@@ -31,8 +18,8 @@ std::vector<uint32_t> FindVictims(const Delay& delay, const JobLayout& layout, c
     double involved_ns = 0;
     for (size_t i = 0; i < window[rank].size(); ++i) {
       const Group* group = matching.GroupOf(rank, i);
-      if (group == nullptr || group->timed < 2 || group->end_ns < first_ns ||
-          group->end_ns > last_ns || !window[rank][i].has_duration())
+      if (group == nullptr || group->timed < 2 || group->end_ns < delay.start_ns ||
+          group->end_ns > delay.end_ns || !window[rank][i].has_duration())
         continue;
       const double mean_ns = static_cast<double>(group->total_ns) / group->timed;
       const int64_t own_ns = window[rank][i].duration_ns();

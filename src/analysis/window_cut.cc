@@ -10,6 +10,8 @@ namespace {
 constexpr size_t kEventsPerWindow = 4 << 20;
 constexpr size_t kFewestEventsPerRank = 512;
 constexpr size_t kMostEventsPerRank = 32768;
+constexpr int kMostRounds = 3;
+constexpr int kLaunchesAtEdge = 4;
 
 // Moves the events that `inside` accepts to the front. Where that reorders them, an event loses
 // its predecessor, and is marked so.
@@ -22,6 +24,26 @@ size_t MoveToFront(std::span<Event> events, Predicate inside) {
     if (inside(*event) != inside(*(event - 1))) event->joins_previous = false;
   }
   return std::stable_partition(first_outside, events.end(), inside) - events.begin();
+}
+
+// `limits` holds, by lane, the first sequence number that lies beyond the window.
+void Include(const Event& event, std::vector<uint64_t>& limits) {
+  if (event.sequence != kUnknownSequence)
+    limits[event.lane] = std::max(limits[event.lane], event.sequence + 1);
+}
+
+// Raises the limits of the job's lanes to those of the ranks', and says whether any rose.
+bool RaiseLimits(const JobLayout& layout, const std::vector<std::vector<uint64_t>>& by_rank,
+                 std::vector<uint64_t>& limits) {
+  bool rose = false;
+  for (size_t rank = 0; rank < by_rank.size(); ++rank) {
+    for (size_t lane = 0; lane < by_rank[rank].size(); ++lane) {
+      uint64_t& limit = limits[layout.ranks()[rank].history->lanes[lane].job_lane];
+      rose |= by_rank[rank][lane] > limit;
+      limit = std::max(limit, by_rank[rank][lane]);
+    }
+  }
+  return rose;
 }
 
 }  // namespace
@@ -61,25 +83,39 @@ Window WindowCutter::Cut(const JobLayout& layout, const ClockAlignment& clocks,
   ParallelFor(window.size(), [&](size_t rank) {
     own_limits[rank].resize(layout.ranks()[rank].history->lanes.size());
     for (const Event& event : window[rank]) {
-      if (event.sequence != kUnknownSequence && clocks.OnJobClock(rank, event.end_ns) <= end_ns) {
-        own_limits[rank][event.lane] = std::max(own_limits[rank][event.lane], event.sequence + 1);
-      }
+      if (clocks.OnJobClock(rank, event.end_ns) <= end_ns) Include(event, own_limits[rank]);
     }
   });
   std::vector<uint64_t> limits(layout.lanes().size());
-  for (size_t rank = 0; rank < window.size(); ++rank) {
-    const std::vector<RankLane>& lanes = layout.ranks()[rank].history->lanes;
-    for (size_t lane = 0; lane < lanes.size(); ++lane) {
-      limits[lanes[lane].job_lane] = std::max(limits[lanes[lane].job_lane], own_limits[rank][lane]);
-    }
+  const auto is_inside = [&](size_t rank, const Event& event) {
+    return event.sequence == kUnknownSequence
+               ? clocks.OnJobClock(rank, event.end_ns) <= end_ns
+               : event.sequence < limits[layout.RankLaneOf(rank, event).job_lane];
+  };
+  // A launch that is cut in two would look different on each rank, so it is taken in whole, and
+  // with it the launches of its peers.
+  std::vector<size_t> first_outside(window.size());
+  for (int round = 0; RaiseLimits(layout, own_limits, limits) && round < kMostRounds; ++round) {
+    ParallelFor(window.size(), [&](size_t rank) {
+      const std::span<const Event> events = window[rank];
+      const auto inside = [&](const Event& event) { return is_inside(rank, event); };
+      size_t& first = first_outside[rank];
+      first = std::find_if_not(events.begin() + first, events.end(), inside) - events.begin();
+      size_t begin = first;
+      while (begin > 0 && begin < events.size() && events[begin].joins_previous) --begin;
+      for (int launches = 0; begin < events.size() && launches < kLaunchesAtEdge; ++launches) {
+        const auto launch = events.subspan(begin, LaunchEnd(events, begin) - begin);
+        begin += launch.size();
+        if (std::ranges::none_of(launch, inside)) continue;
+        for (const Event& event : launch) Include(event, own_limits[rank]);
+      }
+    });
   }
   ParallelFor(window.size(), [&](size_t rank) {
-    const std::vector<RankLane>& lanes = layout.ranks()[rank].history->lanes;
-    window[rank] = window[rank].first(MoveToFront(window[rank], [&](const Event& event) {
-      return event.sequence == kUnknownSequence
-                 ? clocks.OnJobClock(rank, event.end_ns) <= end_ns
-                 : event.sequence < limits[lanes[event.lane].job_lane];
-    }));
+    const size_t first = first_outside[rank];
+    window[rank] = window[rank].first(
+        first + MoveToFront(window[rank].subspan(first),
+                            [&](const Event& event) { return is_inside(rank, event); }));
   });
   return window;
 }

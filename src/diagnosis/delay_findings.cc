@@ -10,6 +10,7 @@ namespace laggard {
 namespace {
 
 constexpr double kGlimpseS = 1;
+constexpr double kNegligibleLoss = 0.005;
 
 LateSide SideOf(const Delay& delay) {
   if (delay.evidence == Evidence::kEnqueues) return LateSide::kCpu;
@@ -24,8 +25,7 @@ Confidence ConfidenceIn(const Delay& delay, const JobFacts& job) {
   if (job.gpus_recorded * 2 < job.gpus || delay.guessed_share > 0.5 ||
       (delay.measured_s < kGlimpseS && !delay.periodic))
     return Confidence::kLow;
-  const bool whole =
-      job.gpus_recorded >= job.gpus && delay.guessed_share < 0.02 + 1.0 / delay.steps;
+  const bool whole = job.gpus_recorded >= job.gpus && delay.guessed_share < kNegligibleLoss;
   return whole && delay.evidence == Evidence::kTimeline && !delay.against_own_past &&
                  delay.periodic && delay.late_steps >= 5
              ? Confidence::kHigh

@@ -50,7 +50,7 @@ void AddFindings(const JobLayout& layout, const JobAnalysis& analysis, JobReport
     return found;
   };
   std::vector<Slowdown> slow = slowdowns(false);
-  for (const Delay& delay : analysis.Delays()) {
+  for (const Delay& delay : analysis.Delays(layout)) {
     // Durations alone cannot tell a late rank from one behind a slow link.
     const auto explains = [&](const Slowdown& slowdown) {
       return slowdown.start_ns < delay.end_ns && delay.start_ns < slowdown.end_ns;
