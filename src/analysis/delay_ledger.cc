@@ -99,6 +99,12 @@ void DelayLedger::AddTentative(const Suspect& suspect, const MeasuredRole& role)
   pauses_[delay.ranks.front()].Add(delay, windows_);
 }
 
+bool DelayLedger::KnowsVictimsOf(uint32_t rank) const {
+  const auto entry = stragglers_.find(rank);
+  return entry != stragglers_.end() && entry->second.windows > 1 &&
+         !entry->second.sum.victims.empty();
+}
+
 void DelayLedger::EndWindow(size_t judged_steps, double judged_s) {
   ++windows_;
   steps_ += judged_steps;

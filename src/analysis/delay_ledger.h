@@ -21,6 +21,9 @@ class DelayLedger {
   void AddTentative(const Suspect& suspect, const MeasuredRole& role);
   void EndWindow(size_t judged_steps, double judged_s);
 
+  // Whether enough windows have shown who waits for this straggler.
+  bool KnowsVictimsOf(uint32_t rank) const;
+
   // No rank is both an origin and a victim in what this returns.
   std::vector<Delay> Delays(const JobLayout& layout, double min_cost_share) const;
 

@@ -56,7 +56,7 @@ void JobAnalysis::FindDelays(const JobLayout& layout, const Window& window,
   std::vector<Delay> stragglers =
       PriceStragglers(suspects, roles, layout, replay, min_cost_share_, scenario);
   for (size_t i = 0; i < stragglers.size(); ++i) {
-    if (i < kMostDelaysWithVictims)
+    if (i < kMostDelaysWithVictims && !ledger_.KnowsVictimsOf(stragglers[i].ranks.front()))
       stragglers[i].victims = FindVictims(stragglers[i], layout, window, matching);
     ledger_.Add(stragglers[i]);
   }

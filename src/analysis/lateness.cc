@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kFewestSteps = 5;  // more than any warm-up
 constexpr size_t kFewestPauses = 4;
+constexpr double kSpillRatio = 8;
 constexpr size_t kQuietSpacings = 4;
 // A run must also last this share of the table, or this long.
 constexpr double kShortestRunShare = 0.05;
@@ -49,7 +50,7 @@ struct Range {
 bool AreMorePauses(const std::vector<LateRun>& steady, const LateRun& pauses) {
   double steady_s = 0;
   for (const LateRun& run : steady) steady_s += run.excess_s;
-  return pauses.late_steps.size() >= 2 && pauses.excess_s * 4 >= steady_s;
+  return pauses.late_steps.size() >= 3 && pauses.excess_s * 4 >= steady_s;
 }
 
 class RunFinder {
@@ -154,6 +155,9 @@ class RunFinder {
         Seconds(range) < shortest_run_s_)
       return false;
     const double share = MedianShare(row, range);
+    // One long pause may spill over a few steps.
+    if (range.size() < 2 * kFewestSteps && CountAbove(row, range, kSpillRatio * share) > 1)
+      return false;
     return share >= 0.9 * min_share_ && share * std::sqrt(range.size()) >= 5 * noise_;
   }
 

@@ -98,7 +98,7 @@ class SlotLearner {
     const std::vector<ByChoice>& deviations_s = scales ? scaled_deviations_s_ : deviations_s_;
     const ByChoice variation_s = SumOfSizes(deviations_s);
     size_t best = kAwaitsNothing;
-    for (size_t choice = kAwaitsNothing; choice-- > (queues ? 1 : 0);) {
+    for (size_t choice = kAwaitsNothing; choice-- > 0;) {
       if (possible(choice) && variation_s[choice] < variation_s[best]) best = choice;
     }
     const double beyond_chance = 0.15 + 1.5 / std::sqrt(deviations_s.size());

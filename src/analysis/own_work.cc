@@ -13,7 +13,7 @@ namespace {
 
 using Basis = Work::Basis;
 
-constexpr size_t kMembersSampled = 48;
+constexpr size_t kMembersSampled = 24;
 constexpr size_t kLaunchesPerTask = 256;
 constexpr size_t kMostSamplesPerSlot = 512;
 constexpr size_t kMostSamplesOfPace = 24;

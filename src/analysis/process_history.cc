@@ -1,6 +1,7 @@
 #include "analysis/process_history.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace laggard {
 namespace {
@@ -10,7 +11,7 @@ constexpr size_t kMostHeld = 1 << 16;
 constexpr size_t kMostNotes = 64;
 constexpr size_t kMostLanes = 1 << 22;
 // Times beyond this are damage, and sums of them would overflow.
-constexpr int64_t kLatestNs = int64_t{1} << 61;
+constexpr int64_t kLatestNs = int64_t{3} << 60;  // in 2079
 constexpr int64_t kLongestOperationNs = 7 * 86400 * kSecondNs;
 
 bool IsPlausibleTime(int64_t ns) { return ns > -kLatestNs && ns < kLatestNs; }
@@ -129,33 +130,25 @@ void ProcessHistory::Append(const Operation& operation) {
     return;
   }
   Device& device = *route->device;
-  Event event;
-  event.lane = lane;
-  event.bytes = operation.bytes;
-  event.data_type = operation.data_type;
-  event.follows_gap = operation.follows_gap;
-  event.in_graph = operation.in_graph;
-  event.host_ahead_us = device.host_ahead_us;
-  event.enqueue_ns = IsPlausibleTime(operation.enqueue_ns) ? operation.enqueue_ns : 0;
-  event.joins_previous = operation.batch != 0 && operation.batch == device.last_batch;
-  device.last_batch = operation.batch;
-
   // A number that stops advancing identifies nothing.
-  uint64_t& last_sequence = route->rank->lanes[lane].last_sequence;
-  event.sequence = operation.sequence == last_sequence ? kUnknownSequence : operation.sequence;
-  last_sequence = operation.sequence;
-
-  event.timing = operation.timing;
-  if (event.has_duration() && !HasPlausibleStamps(operation)) event.timing = Timing::kDistrusted;
-  if (event.has_duration()) {
-    event.start_ns = operation.start_ns + device.shift_ns.value_or(0);
-    event.end_ns = operation.end_ns + device.shift_ns.value_or(0);
-  } else {
-    event.start_ns = event.end_ns =
-        std::max(device.last_end_ns, event.enqueue_ns - event.OnHostClock(0));
-  }
-  device.last_end_ns = event.end_ns;
-  route->rank->events.push_back(event);
+  const bool advances = std::exchange(route->rank->lanes[lane].last_sequence, operation.sequence) !=
+                        operation.sequence;
+  const bool joins =
+      std::exchange(device.last_batch, operation.batch) == operation.batch && operation.batch != 0;
+  const int64_t enqueue_ns = IsPlausibleTime(operation.enqueue_ns) ? operation.enqueue_ns : 0;
+  const bool claims_stamps =
+      operation.timing == Timing::kTrusted || operation.timing == Timing::kDurationOnly;
+  const bool stamped = claims_stamps && HasPlausibleStamps(operation);
+  const int64_t shift_ns = device.shift_ns.value_or(0);
+  device.last_end_ns =
+      stamped ? operation.end_ns + shift_ns
+              : std::max(device.last_end_ns, enqueue_ns - device.host_ahead_us * kMicrosecondNs);
+  // Made in place and in one piece: setting the bit-fields of a copy stalls the CPU.
+  route->rank->events.emplace_back(
+      stamped ? operation.start_ns + shift_ns : device.last_end_ns, device.last_end_ns, enqueue_ns,
+      advances ? operation.sequence : kUnknownSequence, operation.bytes, device.host_ahead_us, lane,
+      joins, operation.follows_gap, operation.in_graph, operation.data_type,
+      claims_stamps && !stamped ? Timing::kDistrusted : operation.timing);
 }
 
 }  // namespace laggard

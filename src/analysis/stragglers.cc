@@ -14,6 +14,7 @@ namespace {
 
 // Each costs two replays of the window. Any further sets are priced by their lateness.
 constexpr size_t kMostSetsReplayed = 12;
+constexpr int kFewestRecurring = 6;
 constexpr double kSlowPace = 1.05;
 constexpr double kSplitRatio = 1.1;
 constexpr size_t kStepsOfGoodWindow = 6;
@@ -224,9 +225,11 @@ std::vector<size_t> OrdinarySteps(const std::vector<double>& ideal_s, size_t fir
   std::vector<double> times_s(ideal_s.begin() + static_cast<std::ptrdiff_t>(first),
                               ideal_s.begin() + static_cast<std::ptrdiff_t>(end));
   const double longest_s = 1.5 * QuantileInPlace(times_s, end - first < 40 ? 0.85 : 0.95);
+  const bool recur =
+      std::ranges::count_if(times_s, [&](double s) { return s > longest_s; }) >= kFewestRecurring;
   std::vector<size_t> steps;
   for (size_t step = first; step < end; ++step) {
-    if (ideal_s[step] <= longest_s) steps.push_back(step);
+    if (ideal_s[step] <= longest_s || recur) steps.push_back(step);
   }
   return steps;
 }

@@ -18,7 +18,7 @@ struct Scenario {
 // Fills in what a delay's role and steps say about it.
 Delay DelayIn(const MeasuredRole& role, Pattern pattern, size_t first_step, size_t end_step);
 
-// The judged steps from `first` to `end`, less those that are long even in `ideal_s`, such as a
+// The judged steps from `first` to `end`, less the few that are long even in `ideal_s`, such as a
 // checkpoint. Such a step would dilute what a fault costs in an ordinary one.
 std::vector<size_t> OrdinarySteps(const std::vector<double>& ideal_s, size_t first, size_t end);
 

@@ -48,7 +48,7 @@ void TransferSeries::Add(int64_t end_ns, double transfer_s, double slow_ratio) {
 void TransferSeries::Learn(double transfer_s) {
   if (recent_s_.size() < kRecentTransfers) recent_s_.push_back(0);
   recent_s_[learned_++ % kRecentTransfers] = transfer_s;
-  if (learned_ >= kFewestForNormal && (learned_ < 8 || learned_ % 8 == 0))
+  if (learned_ >= kFewestForNormal && (learned_ < 8 || learned_ % (learned_ < 64 ? 8 : 32) == 0))
     normal_s_ = Median(recent_s_);
 }
 

@@ -10,6 +10,8 @@ namespace {
 
 constexpr int32_t kMostRanks = 1 << 24;
 constexpr uint32_t kMostDevices = 1 << 12;
+// Each read opens the file anew, so one should bring all that is wanted.
+constexpr size_t kBytesReadPerOperation = 12;
 
 bool IsPlausible(const Communicator& communicator) {
   return communicator.rank >= 0 && communicator.rank < communicator.size &&
@@ -45,7 +47,7 @@ bool RecordingSource::Next(Block& block, size_t operations_wanted) {
   reused.clear();
   block = {.operations = std::move(reused)};
 
-  Advance(block, std::clamp<size_t>(operations_wanted, 64, 1 << 14) * 4);
+  Advance(block, std::clamp<size_t>(operations_wanted, 64, 1 << 13) * kBytesReadPerOperation);
   const bool has_history = open_ != nullptr;
   if (has_history) GivePiece(block, std::max<size_t>(operations_wanted, 1));
   block.complete_up_to = complete_up_to_;
