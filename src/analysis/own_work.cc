@@ -125,7 +125,6 @@ float PaceIn(const OwnWork& own, size_t member, size_t step) {
   const uint32_t end = own.launches.first_of_step[step + 1];
   const uint32_t stride = ((end - first) / (4 * kMostSamplesOfPace)) | 1;
   size_t count = 0;
-  float total_s = 0;
   for (uint32_t i = first; i < end && count < kMostSamplesOfPace; i += stride) {
     const Work& work = own.by_member[member][i];
     const Work& usual = own.usual[i];
@@ -135,15 +134,9 @@ float PaceIn(const OwnWork& own, size_t member, size_t step) {
     // Beside a wait the work is an upper bound, which can only show the rank to be quick.
     if (work.beside_wait && own_s > usual.seconds) continue;
     ratios_and_weights[count++] = {own_s / usual.seconds, usual.seconds};
-    total_s += usual.seconds;
   }
-  const auto samples = std::span(ratios_and_weights).first(count);
-  std::ranges::sort(samples);
-  float below_s = 0;
-  for (const auto& [ratio, weight_s] : samples) {
-    if ((below_s += weight_s) * 2 >= total_s) return std::clamp(ratio, 0.2F, 10.0F);
-  }
-  return 1;
+  return std::clamp(WeightedMedianInPlace(std::span(ratios_and_weights).first(count), 1.0F), 0.2F,
+                    10.0F);
 }
 
 // A member's pace by launch, asked for in order.

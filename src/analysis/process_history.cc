@@ -36,11 +36,10 @@ void ProcessHistory::Add(const Block& block) {
   }
 
   for (const Operation& operation : block.operations) {
-    if (!block.complete_up_to) {
-      Append(operation);
-    } else if (operation.issue_order < released_up_to_) {
+    if (block.complete_up_to && operation.issue_order < released_up_to_) {
       ++operations_unusable_;
-    } else if (held_.empty() && operation.issue_order < *block.complete_up_to) {
+    } else if (!block.complete_up_to ||
+               (held_.empty() && operation.issue_order < *block.complete_up_to)) {
       Append(operation);
     } else {
       held_.push_back(operation);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
+#include <utility>
 #include <vector>
 
 namespace laggard {
@@ -35,6 +37,20 @@ T ReferenceInPlace(std::vector<T>& values) {
 template <typename T>
 T Median(std::vector<T> values) {
   return MedianInPlace(values);
+}
+
+// The median of (value, weight) pairs, or `otherwise` if there are none. Reorders them.
+template <typename T>
+T WeightedMedianInPlace(std::span<std::pair<T, T>> samples, T otherwise) {
+  std::ranges::sort(samples);
+  T rest = 0;
+  for (const auto& [value, weight] : samples) rest += weight;
+  const T half = rest / 2;
+  for (const auto& [value, weight] : samples) {
+    rest -= weight;
+    if (rest <= half) return value;
+  }
+  return otherwise;
 }
 
 // The standard deviation that the median absolute deviation implies for normal noise.

@@ -74,7 +74,6 @@ std::map<uint32_t, double> NormalShareOfSplitSlots(const Suspect& suspect, const
   };
   const std::vector<Launch>& launches = work.launches.launches;
   std::map<uint32_t, Sums> slots;
-  double total_s = 0;
   for (const uint32_t step : suspect.run.late_steps) {
     for (uint32_t i = work.launches.first_of_step[step]; i < work.launches.first_of_step[step + 1];
          ++i) {
@@ -82,16 +81,13 @@ std::map<uint32_t, double> NormalShareOfSplitSlots(const Suspect& suspect, const
       sums.own_s += work.by_member[suspect.run.row][i].seconds;
       sums.usual_s += work.usual[i].seconds;
       sums.may_be_split = i > 1 && launches[i].awaited == i - 1 && launches[i - 1].awaited != i - 2;
-      total_s += work.usual[i].seconds;
     }
   }
-  std::multimap<double, double> usual_by_ratio_s;
-  for (const auto& [slot, sums] : slots) usual_by_ratio_s.emplace(sums.ratio(), sums.usual_s);
-  double pace = 1;
-  for (double below_s = 0; const auto& [ratio, usual_s] : usual_by_ratio_s) {
-    pace = ratio;
-    if ((below_s += usual_s) * 2 >= total_s) break;
-  }
+  std::vector<std::pair<double, double>> ratios_and_weights;
+  ratios_and_weights.reserve(slots.size());
+  for (const auto& [slot, sums] : slots)
+    ratios_and_weights.emplace_back(sums.ratio(), sums.usual_s);
+  const double pace = WeightedMedianInPlace(std::span(ratios_and_weights), 1.0);
   std::map<uint32_t, double> shares;
   for (const auto& [slot, sums] : slots) {
     if (sums.may_be_split && pace >= kSlowPace && sums.ratio() > kSplitRatio * pace)
