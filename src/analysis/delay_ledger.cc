@@ -195,6 +195,8 @@ std::vector<Delay> DelayLedger::Delays(const JobLayout& layout, double min_cost_
   AddStragglers(layout, delays);
   AddRarePauses(layout.ranks().size(), min_cost_share, delays);
   AddImbalance(delays);
+  std::erase_if(delays,
+                [](const Delay& delay) { return delay.fixed_s <= 0 || delay.alone_s <= 0; });
 
   std::set<uint32_t> origins;
   for (const Delay& delay : delays) {
