@@ -158,7 +158,7 @@ class ImbalanceFinder {
     return delay.measured_s >= kLeastGain * delay.fixed_s ? std::optional(delay) : std::nullopt;
   }
 
-  std::optional<Delay> FindRotating(const std::vector<Delay>& stragglers) {
+  std::optional<Delay> FindRotating() {
     const MeasuredRole& role = roles_[leading_];
     if (role.timeline.judged() < kFewestRotatingSteps) return std::nullopt;
     const std::vector<double> before_s = replay_.StepTimes(scenario_.ends, leading_);
@@ -176,11 +176,6 @@ class ImbalanceFinder {
     std::map<uint32_t, size_t> times_latest;  // by rank
     for (size_t step = role.timeline.first_judged; step < role.timeline.end_judged; ++step) {
       if (before_s[step] < kLeastGain * after_s[step] || after_s[step] <= 0) continue;
-      // What is left of a straggler after its fix is an error of the fix.
-      const auto names_latest = [&](const Delay& straggler) {
-        return std::ranges::binary_search(straggler.ranks, latest[step].rank);
-      };
-      if (std::ranges::any_of(stragglers, names_latest)) continue;
       late_steps.push_back(step);
       ++times_latest[latest[step].rank];
     }
@@ -264,14 +259,12 @@ uint32_t LeadingRole(const std::vector<MeasuredRole>& roles) {
 }
 
 std::vector<Delay> FindImbalance(const std::vector<MeasuredRole>& roles, const JobLayout& layout,
-                                 const JobReplay& replay, const std::vector<Delay>& stragglers,
-                                 Scenario& scenario) {
+                                 const JobReplay& replay, Scenario& scenario) {
   std::vector<Delay> delays;
   if (LeadingRole(roles) == kNone) return delays;
   ImbalanceFinder finder(roles, layout, replay, scenario);
   if (std::optional<Delay> stage = finder.FindHeavyStage()) delays.push_back(std::move(*stage));
-  if (std::optional<Delay> rotating = finder.FindRotating(stragglers))
-    delays.push_back(std::move(*rotating));
+  if (std::optional<Delay> rotating = finder.FindRotating()) delays.push_back(std::move(*rotating));
   return delays;
 }
 

@@ -10,8 +10,7 @@ namespace laggard {
 // moves from rank to rank. `scenario` comes in with the stragglers fixed, and leaves with the work
 // evened out as well, whether or not that gained enough for a finding.
 std::vector<Delay> FindImbalance(const std::vector<MeasuredRole>& roles, const JobLayout& layout,
-                                 const JobReplay& replay, const std::vector<Delay>& stragglers,
-                                 Scenario& scenario);
+                                 const JobReplay& replay, Scenario& scenario);
 
 // The role with a timeline whose steps stand for the job's: the largest. kNone if there is none.
 uint32_t LeadingRole(const std::vector<MeasuredRole>& roles);

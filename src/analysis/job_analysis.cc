@@ -60,8 +60,7 @@ void JobAnalysis::FindDelays(const JobLayout& layout, const Window& window,
       stragglers[i].victims = FindVictims(stragglers[i], layout, window, matching);
     ledger_.Add(stragglers[i]);
   }
-  for (const Delay& delay : FindImbalance(roles, layout, replay, stragglers, scenario))
-    ledger_.Add(delay);
+  for (const Delay& delay : FindImbalance(roles, layout, replay, scenario)) ledger_.Add(delay);
   if (slow_transfers) {
     const double before_s = JudgedSeconds(replay, scenario, roles);
     for (uint32_t group = 0; group < matching.groups.size(); ++group) {

@@ -128,6 +128,18 @@ class Pricer {
     }
   }
 
+  // Once the straggler is fixed, its peers no longer wait in a split slot and show all of its work.
+  // Left short, they would look like an imbalance.
+  void LengthenPeersWork(const Suspect& lead, JobReplay::Durations& durations) const {
+    const MeasuredRole& role = roles_[lead.role];
+    if (!role.work) return;
+    ForEachLateLaunch(lead, *role.work, [&](uint32_t launch, double normal_s) {
+      if (normal_s <= role.work->usual[launch].seconds) return;
+      for (size_t member = 0; member < role.timeline.members(); ++member)
+        durations[replay_.WorkNode(lead.role, member, launch)] = normal_s;
+    });
+  }
+
   Delay Describe(const SuspectSet& set) const {
     const Suspect& lead = *set.front();
     const MeasuredRole& role = roles_[lead.role];
@@ -265,6 +277,7 @@ std::vector<Delay> PriceStragglers(const std::vector<Suspect>& suspects,
     if (delay.all_fixed_s > 0 && delay.lost_s() >= min_cost_share * delay.alone_s)
       delays.push_back(std::move(delay));
   }
+  for (const SuspectSet& set : sets) pricer.LengthenPeersWork(*set.front(), all_fixed.durations);
   scenario = std::move(all_fixed);
   return delays;
 }
