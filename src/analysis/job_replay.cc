@@ -151,10 +151,14 @@ class JobReplay::Player {
           std::max({ready_s_[member], end_s(launch.serial), end_s(launch.behind)});
     }
     for (size_t column = launch.first_column; column < launch.end_column; ++column) {
-      for (size_t member = 0; member < members_; ++member) {
-        const uint32_t group = track_.groups[column * members_ + member];
-        if (group != kNone)
-          arrivals_s[group] = std::max(arrivals_s[group], times_s_[first + member]);
+      const auto groups = std::span(track_.groups).subspan(column * members_, members_);
+      // Neighbours mostly share a group, and one store for all of them is far quicker.
+      for (size_t member = 0; member < members_;) {
+        const uint32_t group = groups[member];
+        double latest_s = 0;
+        for (; member < members_ && groups[member] == group; ++member)
+          latest_s = std::max(latest_s, times_s_[first + member]);
+        if (group != kNone) arrivals_s[group] = std::max(arrivals_s[group], latest_s);
       }
     }
   }

@@ -1,6 +1,7 @@
 #include "analysis/roles.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <ranges>
 #include <set>
@@ -39,19 +40,29 @@ std::vector<uint64_t> TokensOf(std::span<const Event> events, const std::vector<
   return tokens;
 }
 
-Evidence EvidenceOf(std::span<const Event> events) {
+// What one rank's events show, and a hash of its program.
+struct Outline {
+  Evidence evidence = Evidence::kNothing;
+  uint64_t hash = 0;
+};
+
+Outline OutlineOf(std::span<const Event> events, const std::vector<LaneKind>& kinds) {
+  constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
+  uint64_t hash = 0;
   size_t trusted = 0;
   size_t durations = 0;
   size_t enqueues = 0;
   for (const Event& event : events) {
+    hash = std::rotl(hash, 23) * kOddMultiplier + kinds[event.lane].lane + event.sequence;
     trusted += event.trusted() ? 1 : 0;
     durations += event.timing == Timing::kDurationOnly ? 1 : 0;
     enqueues +=
         event.timing == Timing::kUntimed && event.enqueue_ns != 0 && !event.in_graph ? 1 : 0;
   }
-  if (trusted > 0 && trusted >= durations && trusted * 10 >= enqueues) return Evidence::kTimeline;
-  if (durations > 0) return Evidence::kDurations;
-  return enqueues * 2 > events.size() ? Evidence::kEnqueues : Evidence::kNothing;
+  if (trusted > 0 && trusted >= durations && trusted * 10 >= enqueues)
+    return {Evidence::kTimeline, hash};
+  if (durations > 0) return {Evidence::kDurations, hash};
+  return {enqueues * 2 > events.size() ? Evidence::kEnqueues : Evidence::kNothing, hash};
 }
 
 // Only ranks with one key can share a role. Without an order of operations the stages of a pipeline
@@ -228,18 +239,12 @@ std::vector<Column> ProgramOf(const JobRank& rank, std::span<const Event> events
 
 // Ranks whose programs are identical, the longest programs first.
 std::vector<std::vector<uint32_t>> GroupTwins(const JobLayout& layout, const Window& window,
-                                              const LaneKinds& kinds,
-                                              const std::vector<Evidence>& evidence) {
-  std::vector<uint64_t> hashes(window.size());
-  ParallelFor(window.size(), [&](size_t rank) {
-    uint64_t hash = KinOf(layout.ranks()[rank], evidence[rank]);
-    for (const Event& event : window[rank])
-      hash = HashCombine(hash, kinds[rank][event.lane].lane + event.sequence);
-    hashes[rank] = hash;
-  });
+                                              const std::vector<Outline>& outlines) {
   std::map<uint64_t, std::vector<uint32_t>> by_hash;
   for (uint32_t rank = 0; rank < window.size(); ++rank) {
-    if (!window[rank].empty()) by_hash[hashes[rank]].push_back(rank);
+    const auto [evidence, hash] = outlines[rank];
+    if (!window[rank].empty())
+      by_hash[HashCombine(KinOf(layout.ranks()[rank], evidence), hash)].push_back(rank);
   }
   std::vector<std::vector<uint32_t>> twins;
   twins.reserve(by_hash.size());
@@ -252,19 +257,20 @@ std::vector<std::vector<uint32_t>> GroupTwins(const JobLayout& layout, const Win
 }  // namespace
 
 std::vector<Role> FindRoles(const JobLayout& layout, const Window& window, const LaneKinds& kinds) {
-  std::vector<Evidence> evidence(window.size());
-  ParallelFor(window.size(), [&](size_t rank) { evidence[rank] = EvidenceOf(window[rank]); });
+  std::vector<Outline> outlines(window.size());
+  ParallelFor(window.size(),
+              [&](size_t rank) { outlines[rank] = OutlineOf(window[rank], kinds[rank]); });
 
   std::vector<RoleBuilder> builders;
-  for (const std::vector<uint32_t>& twins : GroupTwins(layout, window, kinds, evidence)) {
+  for (const std::vector<uint32_t>& twins : GroupTwins(layout, window, outlines)) {
     const uint32_t rank = twins.front();
-    const uint64_t kin = KinOf(layout.ranks()[rank], evidence[rank]);
+    const uint64_t kin = KinOf(layout.ranks()[rank], outlines[rank].evidence);
     const std::vector<Column> program = ProgramOf(layout.ranks()[rank], window[rank], kinds[rank]);
     const auto tried = std::span(builders).first(std::min(builders.size(), kMostRolesTried));
     const auto found = std::ranges::find_if(
         tried, [&](const RoleBuilder& builder) { return builder.Accepts(kin, program); });
     RoleBuilder& builder =
-        found != tried.end() ? *found : builders.emplace_back(kin, evidence[rank]);
+        found != tried.end() ? *found : builders.emplace_back(kin, outlines[rank].evidence);
     builder.Absorb(program);
     builder.AddRanks(twins);
   }

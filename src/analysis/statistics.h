@@ -1,19 +1,42 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <limits>
 #include <span>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 namespace laggard {
 
+inline constexpr size_t kMostValuesCounted = 32;
+
+// The nth smallest of a few values. Counting has no branches to mispredict, and so beats
+// partitioning.
+inline float NthByCounting(std::span<const float> values, int n) {
+  std::array<float, kMostValuesCounted> padded;
+  padded.fill(std::numeric_limits<float>::max());
+  std::ranges::copy(values, padded.begin());
+  float nth = std::numeric_limits<float>::lowest();
+  for (const float value : values) {
+    int smaller = 0;
+    for (const float other : padded) smaller += other < value ? 1 : 0;
+    nth = std::max(nth, smaller <= n ? value : nth);
+  }
+  return nth;
+}
+
 // The value at `share` of the way through the sorted values, rounding down; 0 if there are none.
-// Reorders `values`.
+// May reorder `values`.
 template <typename T>
 T QuantileInPlace(std::vector<T>& values, double share) {
   if (values.empty()) return T{};
   const auto nth = values.begin() + static_cast<std::ptrdiff_t>(share * (values.size() - 1));
+  if constexpr (std::is_same_v<T, float>) {
+    if (values.size() <= kMostValuesCounted) return NthByCounting(values, nth - values.begin());
+  }
   std::nth_element(values.begin(), nth, values.end());
   return *nth;
 }

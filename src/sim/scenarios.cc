@@ -40,7 +40,7 @@ constexpr std::array kScenarios = {
              Fsdp(40, {kUnevenBatches, 0, 1.8})},
     Scenario{"slow-link", "tensor x pipeline x data on 32 GPUs; node02's network turns slow midway",
              ThreeD(32, 4, 2, 36, {kSlowNetworkLink, 16, 4, 0.5})},
-    Scenario{"hang", "tensor x pipeline x data on 16 GPUs; rank 6 never issues a collective",
+    Scenario{"hang", "tensor x pipeline x data on 16 GPUs; rank 6 never issues its next operation",
              ThreeD(16, 2, 4, 24, {kHangAbsent, 6, 1, 0.5})},
 };
 
