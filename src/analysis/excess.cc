@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <optional>
 
 #include "analysis/statistics.h"
@@ -12,6 +13,7 @@ namespace laggard {
 namespace {
 
 constexpr size_t kMembersInReference = 9;
+constexpr double kShortestStepShare = 0.25;
 
 const Event* EventAt(const Role& role, const Window& window, size_t member, size_t column) {
   const uint32_t event = role.EventAt(member, column);
@@ -99,8 +101,15 @@ void AddLateEnqueues(const RoleTimeline& timeline, const JobLayout& layout, cons
   const Role& role = timeline.role;
   std::vector<std::optional<uint32_t>> columns;
   columns.reserve(table.step_s.size());
-  for (size_t step = 0; step < table.step_s.size(); ++step)
-    columns.push_back(FirstAfterResuming(timeline, window, step));
+  // In a step far shorter than the rest, the CPUs only ran ahead of their GPUs.
+  const double shortest_s = kShortestStepShare *
+                            std::accumulate(table.step_s.begin(), table.step_s.end(), 0.0) /
+                            table.step_s.size();
+  for (size_t step = 0; step < table.step_s.size(); ++step) {
+    columns.push_back(step > 0 && table.step_s[step] < shortest_s
+                          ? std::nullopt
+                          : FirstAfterResuming(timeline, window, step));
+  }
 
   const Lags lags_s = EnqueueLagsS(role, window, SampleMembers(role, table.rows),
                                    SampleMembers(role, kMembersInReference), columns);

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kFewestSteps = 5;  // more than any warm-up
 constexpr size_t kFewestPauses = 4;
+constexpr size_t kFewestSpells = 3;
 constexpr double kSpillRatio = 8;
 constexpr size_t kQuietSpacings = 4;
 // A run must also last this share of the table, or this long.
@@ -45,6 +46,14 @@ struct Range {
 
   size_t size() const { return end - first; }
 };
+
+// The runs of neighbouring steps: one long pause may spill over several.
+size_t CountSpells(const std::vector<uint32_t>& steps) {
+  size_t spells = 0;
+  for (size_t i = 0; i < steps.size(); ++i)
+    spells += i == 0 || steps[i] != steps[i - 1] + 1 ? 1 : 0;
+  return spells;
+}
 
 // Frequent pauses come several in a row by chance, and then look like steady runs.
 bool AreMorePauses(const std::vector<LateRun>& steady, const LateRun& pauses) {
@@ -238,7 +247,8 @@ class RunFinder {
     if (steps.front() - judged_.first <= kQuietSpacings * spacing) range.first = judged_.first;
     if (judged_.end - steps.back() <= kQuietSpacings * spacing) range.end = judged_.end;
     LateRun run = MakeRun(row, Pattern::kPauses, range, std::move(steps));
-    run.tentative = run.late_steps.size() < kFewestPauses;
+    run.tentative =
+        run.late_steps.size() < kFewestPauses || CountSpells(run.late_steps) < kFewestSpells;
     if (run.tentative) return run;
     // The ranks of one host may pause together, so other hosts are the yardstick if there are any.
     auto rate = PeerRate(share, [&](size_t peer) {

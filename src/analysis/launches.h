@@ -52,6 +52,11 @@ struct Launches {
   std::vector<std::vector<LaunchRun>> runs;  // by member and launch
 
   size_t size() const { return launches.size(); }
+  // Work that follows overlapped work often begins beside the launch that it later waits for. Ranks
+  // that wait there show only its last part, so the role's usual may be too short.
+  bool MayBeSplit(size_t i) const {
+    return i > 1 && launches[i].awaited == i - 1 && launches[i - 1].awaited != i - 2;
+  }
 };
 
 // Fills in everything but Launch::awaited.

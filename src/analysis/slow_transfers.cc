@@ -18,6 +18,8 @@ constexpr double kShortestEpisodeS = 0.25;
 constexpr double kLeastExtraShare = 0.005;
 // Healthy ranks make each other wait a little, and partial traffic holds those waits.
 constexpr double kLeastPartialExtraShare = 0.03;
+constexpr double kLeastPartialTransferShare = 0.15;
+constexpr double kLongPartialEpisodeS = 600;
 constexpr uint64_t kFewestTransfersToCompare = 8;
 constexpr size_t kMostSuspectHosts = 4;
 
@@ -59,6 +61,10 @@ bool Lasts(const SlowEpisode& episode, double step_s) {
 }
 
 bool Matters(const Part& part) {
+  // A missing rank's warm-up or checkpoint makes a short episode.
+  if (part.traffic->partial && SecondsOf(part.episode) < kLongPartialEpisodeS &&
+      part.episode.transfers < kLeastPartialTransferShare * part.traffic->series.all().count())
+    return false;
   return part.episode.extra_s >=
          (part.traffic->partial ? kLeastPartialExtraShare : kLeastExtraShare) *
              SecondsOf(part.episode);

@@ -61,9 +61,8 @@ std::vector<SuspectSet> JoinByHost(const std::vector<Suspect>& suspects,
   return sets;
 }
 
-// Work that follows overlapped work often begins beside the launch that it later waits for. Ranks
-// that wait there show only its last part, so the role's usual is too short. A slow GPU shows all
-// of it: this gives, for such slots, the share of the suspect's work that is normal.
+// A slow GPU shows all of the work in a split slot (see Launches::MayBeSplit). This gives, for such
+// slots, the share of the suspect's work that is normal.
 std::map<uint32_t, double> NormalShareOfSplitSlots(const Suspect& suspect, const OwnWork& work) {
   struct Sums {
     double own_s = 0;
@@ -80,7 +79,7 @@ std::map<uint32_t, double> NormalShareOfSplitSlots(const Suspect& suspect, const
       Sums& sums = slots[launches[i].slot];
       sums.own_s += work.by_member[suspect.run.row][i].seconds;
       sums.usual_s += work.usual[i].seconds;
-      sums.may_be_split = i > 1 && launches[i].awaited == i - 1 && launches[i - 1].awaited != i - 2;
+      sums.may_be_split = work.launches.MayBeSplit(i);
     }
   }
   std::vector<std::pair<double, double>> ratios_and_weights;

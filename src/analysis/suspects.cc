@@ -102,14 +102,14 @@ void AddSlowedRoles(const std::vector<MeasuredRole>& roles, const JobLayout& lay
   }
 }
 
-// The share of a suspect's lateness that lies in its worst slot.
+// The share of a suspect's lateness that lies in its worst slot. Split slots count as one.
 double WorstSlotShare(const OwnWork& work, const LateRun& run) {
   std::map<uint32_t, double> by_slot_s;
   double worst_s = 0;
   for (const uint32_t step : run.late_steps) {
     for (uint32_t i = work.launches.first_of_step[step]; i < work.launches.first_of_step[step + 1];
          ++i)
-      by_slot_s[work.launches.launches[i].slot] +=
+      by_slot_s[work.launches.MayBeSplit(i) ? kNone : work.launches.launches[i].slot] +=
           work.by_member[run.row][i].seconds - work.usual[i].seconds;
   }
   for (const auto& [slot, excess_s] : by_slot_s) worst_s = std::max(worst_s, excess_s);
