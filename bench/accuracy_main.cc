@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <exception>
 #include <map>
 #include <optional>
@@ -13,6 +12,7 @@
 #include <vector>
 
 #include "base/parallel.h"
+#include "base/parse_number.h"
 #include "base/text.h"
 #include "diagnosis/analyze.h"
 #include "shortest_kernel_rule.h"
@@ -268,11 +268,10 @@ bool PrintJob(const Trial& trial) {
   return trial.score.mistakes.empty();
 }
 
-uint64_t ParseNumber(const std::string& text) {
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || *end != '\0') throw std::invalid_argument("not a number: " + text);
-  return number;
+uint64_t NumberIn(const std::string& text) {
+  const std::optional<uint64_t> number = ParseNumber<uint64_t>(text);
+  if (!number) throw std::invalid_argument("not a number: " + text);
+  return *number;
 }
 
 Settings ParseSettings(const std::vector<std::string>& words) {
@@ -282,13 +281,13 @@ Settings ParseSettings(const std::vector<std::string>& words) {
     if (words[i] == "--only") {
       settings.only = words[i + 1];
     } else if (words[i] == "--job") {
-      settings.job = ParseNumber(words[i + 1]);
+      settings.job = NumberIn(words[i + 1]);
     } else if (words[i] == "--write") {
       settings.write_folder = words[i + 1];
     } else if (words[i] == "--first-seed") {
-      settings.first_seed = ParseNumber(words[i + 1]);
+      settings.first_seed = NumberIn(words[i + 1]);
     } else if (words[i] == "--window") {
-      settings.engine.window_operations = ParseNumber(words[i + 1]);
+      settings.engine.window_operations = NumberIn(words[i + 1]);
     } else {
       throw std::invalid_argument("unknown option " + words[i] + "; see --help");
     }

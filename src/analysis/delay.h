@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -41,6 +42,14 @@ struct Delay {
   double guessed_share = 0;  // of the role's work, the part that missing records hide
 
   double lost_s() const { return alone_s - all_fixed_s; }
+  bool blames_ranks() const { return pattern == Pattern::kSteady || pattern == Pattern::kPauses; }
+
+  // Without a replay, all of its lateness in `span_s` counts as lost.
+  void PriceAsBound(double span_s) {
+    measured_s = alone_s = span_s;
+    fixed_s = all_fixed_s = std::max(span_s - excess_s, span_s / 10);
+    cost_is_bound = true;
+  }
 };
 
 }  // namespace laggard

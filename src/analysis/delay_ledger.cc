@@ -19,10 +19,6 @@ constexpr double kLeastStageShare = 0.4;
 constexpr double kLeastRotatingShare = 0.15;
 constexpr double kLongImbalanceS = 600;
 
-bool BlamesRanks(const Delay& delay) {
-  return delay.pattern == Pattern::kSteady || delay.pattern == Pattern::kPauses;
-}
-
 std::vector<uint32_t> Union(const std::vector<uint32_t>& a, const std::vector<uint32_t>& b) {
   std::vector<uint32_t> both;
   std::ranges::set_union(a, b, std::back_inserter(both));
@@ -35,7 +31,7 @@ bool Names(const std::vector<Delay>& delays, uint32_t rank) {
 }
 
 void Merge(const Delay& from, Delay& into) {
-  if (from.lost_s() > into.lost_s() && BlamesRanks(from)) into.pattern = from.pattern;
+  if (from.lost_s() > into.lost_s() && from.blames_ranks()) into.pattern = from.pattern;
   // The steps around a window's edge are not judged, so a break of a few is no break.
   const double step_s = from.measured_s / std::max<uint64_t>(from.steps, 1);
   const int64_t break_ns =
@@ -73,10 +69,10 @@ void DelayLedger::Tally::Add(const Delay& delay, size_t window) {
 }
 
 void DelayLedger::Add(const Delay& delay) {
-  if (BlamesRanks(delay)) {
+  if (delay.blames_ranks()) {
     for (const uint32_t rank : delay.ranks) stragglers_[rank].Add(delay, windows_);
   } else if (delay.pattern == Pattern::kStage) {
-    // The ranks stay those first seen, so that one odd window cannot add a stage.
+    // The ranks change only for a window longer than all before, so one odd window adds no stage.
     Tally& stage = stages_[delay.ranks.front()];
     const std::vector<uint32_t> ranks =
         stage.windows == 0 || delay.measured_s > stage.sum.measured_s ? delay.ranks
@@ -95,7 +91,6 @@ void DelayLedger::AddTentative(const Suspect& suspect, const MeasuredRole& role)
   delay.peers = role.timeline.members() - 1;
   delay.late_steps = run.late_steps.size();
   delay.excess_s = run.excess_s;
-  delay.cost_is_bound = true;
   pauses_[delay.ranks.front()].Add(delay, windows_);
 }
 
@@ -116,12 +111,11 @@ bool DelayLedger::Persists(uint32_t rank, const JobLayout& layout,
                            size_t all_windows_flagged) const {
   const Tally& own = stragglers_.at(rank);
   if (windows_ <= kFewWindows && own.windows * 2 > windows_) return true;
-  size_t companions = 0;
+  size_t companions = own.sum.ranks.size();
   size_t companions_flagged = 0;
   for (const uint32_t other : own.sum.ranks) {
     const size_t windows = stragglers_.at(other).windows;
     if (windows > 3 * own.windows) return false;
-    ++companions;
     companions_flagged += windows;
   }
   const size_t ranks = layout.ranks().size();
@@ -168,10 +162,8 @@ void DelayLedger::AddRarePauses(size_t rank_count, double min_cost_share,
                         steps_ * (rank_count - 1), rank_count))
       continue;
     // From the first pause to the last there is one quiet stretch fewer than there are pauses.
-    delay.measured_s = delay.alone_s =
-        ToSeconds(delay.end_ns - delay.start_ns) * delay.late_steps / (delay.late_steps - 1);
-    delay.fixed_s = delay.all_fixed_s =
-        std::max(delay.measured_s - delay.excess_s, delay.measured_s / 10);
+    delay.PriceAsBound(ToSeconds(delay.end_ns - delay.start_ns) * delay.late_steps /
+                       (delay.late_steps - 1));
     delay.steps = delay.episodes = 1;
     if (!Names(delays, rank) && delay.lost_s() >= min_cost_share * delay.measured_s)
       delays.push_back(std::move(delay));
@@ -200,7 +192,7 @@ std::vector<Delay> DelayLedger::Delays(const JobLayout& layout, double min_cost_
 
   std::set<uint32_t> origins;
   for (const Delay& delay : delays) {
-    if (BlamesRanks(delay)) origins.insert(delay.ranks.begin(), delay.ranks.end());
+    if (delay.blames_ranks()) origins.insert(delay.ranks.begin(), delay.ranks.end());
   }
   for (Delay& delay : delays) {
     std::erase_if(delay.victims, [&](uint32_t rank) {

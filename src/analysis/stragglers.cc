@@ -166,12 +166,8 @@ class Pricer {
 
   void PriceByLateness(const Suspect& lead, Delay& delay) const {
     const std::vector<double>& step_s = roles_[lead.role].timeline.step_s;
-    delay.measured_s = std::accumulate(step_s.begin() + lead.run.first_step,
-                                       step_s.begin() + lead.run.end_step, 0.0);
-    delay.alone_s = delay.measured_s;
-    delay.fixed_s = delay.all_fixed_s =
-        std::max(delay.measured_s - delay.excess_s, delay.measured_s / 10);
-    delay.cost_is_bound = true;
+    delay.PriceAsBound(std::accumulate(step_s.begin() + lead.run.first_step,
+                                       step_s.begin() + lead.run.end_step, 0.0));
   }
 
   void PriceByReplay(const SuspectSet& set, bool only_set, const Scenario& measured,

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <cstdlib>
+
+#include "base/parse_number.h"
 
 namespace laggard {
 namespace {
@@ -36,11 +37,8 @@ std::string_view Parse(std::string_view text, bool& value) {
 }
 
 std::string_view Parse(std::string_view text, uint64_t& value) {
-  uint32_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end() || number == 0) {
-    return "a whole number from 1 to 4294967295";
-  }
+  const uint32_t number = ParseNumber<uint32_t>(text).value_or(0);
+  if (number == 0) return "a whole number from 1 to 4294967295";
   value = number;
   return {};
 }

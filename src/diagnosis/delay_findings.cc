@@ -149,7 +149,7 @@ void ExplainDelay(const JobFacts& job, Finding& finding) {
 
 Finding DelayFinding(const Delay& delay, std::vector<RankIdentity> ranks,
                      std::vector<RankIdentity> victims, const JobFacts& job) {
-  const bool straggler = delay.pattern == Pattern::kSteady || delay.pattern == Pattern::kPauses;
+  const bool straggler = delay.blames_ranks();
   Finding finding{.kind = straggler ? FindingKind::kStraggler : FindingKind::kImbalance,
                   .pattern = delay.pattern,
                   .start_ns = delay.start_ns,

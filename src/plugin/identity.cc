@@ -5,9 +5,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdlib>
 #include <string_view>
+
+#include "base/parse_number.h"
 
 namespace laggard::plugin {
 namespace {
@@ -75,11 +76,8 @@ std::string Variable(const char* name) {
 }
 
 std::optional<int32_t> NumberVariable(const char* name) {
-  const std::string text = Variable(name);
-  int32_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || *end != '\0' || number < 0) return std::nullopt;
-  return number;
+  const std::optional<int32_t> number = ParseNumber<int32_t>(Variable(name));
+  return number >= 0 ? number : std::nullopt;
 }
 
 std::string HostName(const Options& options) {
