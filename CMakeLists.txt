@@ -23,6 +23,11 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(zstd REQUIRED)
 
+# NVIDIA's headers only: its libraries are loaded at run time.
+find_path(LAGGARD_NVIDIA_HEADERS nvml.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
+add_library(nvidia_headers INTERFACE)
+target_include_directories(nvidia_headers SYSTEM INTERFACE ${LAGGARD_NVIDIA_HEADERS})
+
 enable_testing()
 include(cmake/Modules.cmake)
 
@@ -30,7 +35,8 @@ include(cmake/Modules.cmake)
 add_custom_target(product)
 add_custom_target(benchmarks)
 
-foreach(folder base model config recording plugin import analysis diagnosis report launch sim cli)
+foreach(folder base model config recording plugin plugin/cupti sensors sensors/stacks import
+    analysis diagnosis report agent launch sim cli)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(tests)

@@ -34,9 +34,13 @@ class Flags {
 using Action = std::function<int()>;
 
 // Each declares its command's flags and returns what to run once they are parsed.
+Action DeclareAgent(Flags& flags);
 Action DeclareAnalyze(Flags& flags);
+Action DeclareCheck(Flags& flags);
+Action DeclareCompare(Flags& flags);
 Action DeclareDemo(Flags& flags);
 Action DeclareExport(Flags& flags);
+Action DeclareFlame(Flags& flags);
 Action DeclareRun(Flags& flags);
 
 }  // namespace laggard

@@ -154,6 +154,8 @@ Inputs OpenInputs(const std::vector<std::string>& paths, const EngineOptions& op
   Inputs inputs;
   OpenedRecordings recordings = OpenRecordings(files[Format::kRecording]);
   inputs.sources = std::move(recordings.sources);
+  inputs.nodes = std::move(recordings.nodes);
+  inputs.profiles = std::move(recordings.profiles);
   for (const auto& [path, cause] : recordings.problems) problems.emplace_back(path, cause);
   MoveInto(inputs.sources, OpenInspectorLogs(files[Format::kInspector], problems));
   MoveInto(inputs.sources, OpenTorchTraces(files[Format::kTorchTrace], problems));

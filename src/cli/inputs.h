@@ -7,6 +7,9 @@
 #include "diagnosis/options.h"
 #include "model/block.h"
 #include "model/job_report.h"
+#include "model/placement.h"
+#include "model/profile.h"
+#include "model/reading.h"
 
 namespace laggard {
 
@@ -21,6 +24,9 @@ struct InputProblem {
 struct Inputs {
   std::vector<std::unique_ptr<BlockSource>> sources;
   std::vector<JobReport> reports;  // of formats that are not a series of blocks
+  std::vector<std::unique_ptr<NodeSource>> nodes;
+  std::vector<Placement> placements;
+  std::vector<std::unique_ptr<ProfileSource>> profiles;
   std::vector<InputProblem> problems;
 };
 

@@ -74,7 +74,13 @@ struct Command {
 constexpr std::array kCommands = {
     Command{"run", "Record a training job and print its report when it ends", DeclareRun},
     Command{"analyze", "Report on recordings, logs, traces and dumps", DeclareAnalyze},
-    Command{"export", "Write the aligned timeline or the operations", DeclareExport},
+    Command{"compare", "Say what changed between runs, and what the slowness follows",
+            DeclareCompare},
+    Command{"flame", "Draw a rank's CPU or CUDA flamegraph", DeclareFlame},
+    Command{"check", "Run the five checks on this node, now", DeclareCheck},
+    Command{"agent", "Sample this node and its ranks into their recordings", DeclareAgent},
+    Command{"export", "Write the aligned timeline, the operations or a ticket's evidence",
+            DeclareExport},
     Command{"demo", "Run a simulated job through the real plugin", DeclareDemo},
 };
 

@@ -51,6 +51,18 @@ struct CommunicatorEnd {
   bool operator==(const CommunicatorEnd&) const = default;
 };
 
+// What a process sent to one peer over the network, as NCCL's proxy saw it.
+struct NetworkSends {
+  uint32_t communicator = 0;
+  int32_t peer = 0;  // a rank of the communicator
+  uint64_t steps = 0;
+  uint64_t bytes = 0;
+  int64_t send_wait_ns = 0;  // from handing a step to the network until it was sent
+  int64_t peer_wait_ns = 0;  // before that, for the receiver to have room
+
+  bool operator==(const NetworkSends&) const = default;
+};
+
 // The next piece of one process's history. Every input is read as a series of these.
 struct Block {
   std::vector<Communicator> communicators;  // new ones; each comes before its first use
@@ -64,6 +76,7 @@ struct Block {
   std::optional<uint64_t> complete_up_to;
   std::vector<CommunicatorEnd> ended;
   std::optional<SignOfLife> life;
+  std::vector<NetworkSends> network_sends;  // since the last block that had any
   // What the input cannot show, or damage that was skipped, in words for the report. The same
   // text from several processes is shown once.
   std::vector<std::string> notes;

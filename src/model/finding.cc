@@ -5,18 +5,23 @@
 namespace laggard {
 
 std::string_view Name(FindingKind kind) {
-  return std::array{"straggler", "imbalance", "slow_collective", "hang"}.at(
+  return std::array{"straggler", "imbalance", "slow_collective", "hang", "node"}.at(
       static_cast<size_t>(kind));
 }
 
 std::string_view Name(Pattern pattern) {
-  return std::array{"steady", "pauses", "stage", "rotating", "drop",   "from_start",
-                    "absent", "dead",   "busy",  "mismatch", "stalled"}
+  return std::array{"steady", "pauses", "stage", "rotating", "drop",    "from_start",
+                    "absent", "dead",   "busy",  "mismatch", "stalled", "none"}
       .at(static_cast<size_t>(pattern));
 }
 
 std::string_view Name(Cause cause) {
-  return std::array{"unknown", "host_stall", "workload"}.at(static_cast<size_t>(cause));
+  return std::array{"unknown",       "host_stall",  "workload",        "thermal",
+                    "power_cap",     "power_brake", "clock_locked",    "nvlink",
+                    "pcie",          "nic",         "tcp_fallback",    "gpudirect_off",
+                    "affinity",      "host_load",   "cpu_quota",       "gpu_shared",
+                    "memory_errors", "xid",         "version_mismatch"}
+      .at(static_cast<size_t>(cause));
 }
 
 std::string_view Name(LateSide side) {

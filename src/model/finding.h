@@ -20,7 +20,7 @@ struct RankIdentity {
   bool operator==(const RankIdentity&) const = default;
 };
 
-enum class FindingKind : uint8_t { kStraggler, kImbalance, kSlowCollective, kHang };
+enum class FindingKind : uint8_t { kStraggler, kImbalance, kSlowCollective, kHang, kNode };
 
 enum class Pattern : uint8_t {
   kSteady,
@@ -34,9 +34,30 @@ enum class Pattern : uint8_t {
   kBusy,
   kMismatch,
   kStalled,  // hang
+  kNone,     // node
 };
 
-enum class Cause : uint8_t { kUnknown, kHostStall, kWorkload };
+enum class Cause : uint8_t {
+  kUnknown,
+  kHostStall,
+  kWorkload,
+  kThermal,
+  kPowerCap,
+  kPowerBrake,
+  kClockLocked,
+  kNvlink,
+  kPcie,
+  kNic,
+  kTcpFallback,
+  kGpuDirectOff,
+  kAffinity,
+  kHostLoad,
+  kCpuQuota,
+  kGpuShared,
+  kMemoryErrors,
+  kXid,
+  kVersionMismatch,
+};
 
 enum class LateSide : uint8_t { kUnknown, kCpu, kGpu };
 
@@ -56,12 +77,35 @@ struct SlowOperation {
   double normal_busbw_gbs = 0;
   std::optional<bool> inter_node;
   std::vector<std::string> suspect_hosts;
-  std::vector<uint64_t> communicators;  // all that slowed with it, itself included
+  std::vector<uint64_t> communicators;      // all that slowed with it, itself included
+  std::vector<RankIdentity> suspect_ranks;  // whose network path is slow, where steps show it
 
   bool operator==(const SlowOperation&) const = default;
 };
 
+// Where a fault lies that readings alone show.
+struct NodeFault {
+  std::string host;                      // empty when unknown
+  std::vector<Gpu> gpus;                 // none if it is the whole host's
+  std::vector<std::string> other_hosts;  // with the same fault
+
+  bool operator==(const NodeFault&) const = default;
+};
+
+// A function or kernel in which the late ranks spend more time than their peers.
+struct FunctionExcess {
+  std::string function;
+  std::string file;
+  std::string activity;  // where it is recognised: "data_loader", "garbage_collection"
+  bool on_gpu = false;
+  double excess_share = 0;  // of the time in which the finding lasts
+  std::optional<double> excess_per_step_s;
+
+  bool operator==(const FunctionExcess&) const = default;
+};
+
 struct Finding {
+  int32_t id = 0;  // counts up from 1 within the job, whatever the scope of hosts
   FindingKind kind = FindingKind::kStraggler;
   Pattern pattern = Pattern::kSteady;
   std::string summary;              // one sentence that stands alone
@@ -80,6 +124,9 @@ struct Finding {
   std::optional<double> gpu_hours_lost;
   bool cost_is_bound = false;  // the cost is summed waiting, an upper bound, and not a replay
   std::optional<SlowOperation> slow_operation;
+  std::optional<NodeFault> node;
+  std::vector<FunctionExcess> functions;  // the largest first
+  std::vector<std::string> flamegraphs;   // commands that show its ranks' profiles
 
   bool operator==(const Finding&) const = default;
 };

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/check.h"
 #include "model/finding.h"
 
 namespace laggard {
@@ -21,6 +22,7 @@ struct RankReport {
   std::optional<double> wait_s;
   std::optional<double> transfer_s;
   std::optional<double> overlap_hidden_share;  // of wait and transfer, the part hidden by work
+  int64_t clock_ahead_ns = 0;  // its host's clock less the job's, on which findings are timed
 
   bool operator==(const RankReport&) const = default;
 };
@@ -47,10 +49,21 @@ struct Bandwidth {
   bool operator==(const Bandwidth&) const = default;
 };
 
+// One value of a version or a setting, and the hosts that have it.
+struct Configuration {
+  std::string name;  // "driver", "VBIOS of NVIDIA H100", "NCCL", "NCCL_IB_HCA"
+  std::string value;
+  std::vector<std::string> hosts;
+  bool odd = false;  // the other hosts have another value, and are more
+
+  bool operator==(const Configuration&) const = default;
+};
+
 struct JobReport {
   std::optional<std::string> id;
   std::vector<std::string> input_kinds;
   bool simulated = false;
+  bool under_slurm = false;
   std::optional<int32_t> world_size;  // may exceed ranks.size()
   std::optional<int64_t> start_ns;    // Unix time
   std::optional<int64_t> end_ns;
@@ -66,6 +79,9 @@ struct JobReport {
   std::vector<RankReport> ranks;
   std::vector<Bandwidth> bandwidths;
   std::vector<Finding> findings;  // by job time lost, hangs first
+  std::vector<Check> checks;      // five for each host
+  std::vector<Configuration> versions;
+  std::vector<Configuration> settings;
 
   bool operator==(const JobReport&) const = default;
 };

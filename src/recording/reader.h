@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "model/block.h"
+#include "model/profile.h"
+#include "model/reading.h"
 
 namespace laggard {
 
@@ -21,6 +23,8 @@ struct RecordingProblem {
 struct OpenedRecordings {
   std::vector<std::unique_ptr<BlockSource>> sources;  // one for each process
   std::vector<RecordingProblem> problems;
+  std::vector<std::unique_ptr<NodeSource>> nodes;        // one for each run of an agent
+  std::vector<std::unique_ptr<ProfileSource>> profiles;  // one for each process and profiler
 };
 
 // Opens segment files, plain or gzipped, under any names and in any order.

@@ -80,6 +80,8 @@ std::string_view Title(FindingKind kind) {
       return "SLOW";
     case FindingKind::kHang:
       return "HANG";
+    case FindingKind::kNode:
+      return "NODE";
   }
   return "FINDING";
 }

@@ -1,0 +1,1 @@
+laggard_module(sensors PUBLIC laggard_model PRIVATE nvidia_headers ${CMAKE_DL_LIBS})
