@@ -1,5 +1,7 @@
 #include "config/options.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -23,6 +25,29 @@ constexpr std::array kTable = {
                "Mark the recording as simulated. Reports say so; no verdict depends on it."},
     OptionInfo{kHostVariable, &Options::host, "",
                "The host's name, in place of Slurm's node name or the system's host name."},
+    OptionInfo{kNetworkStepsVariable, &Options::network_steps, "0",
+               "Total the network sends to each peer, so that a slow NIC or link can be named."},
+    OptionInfo{kAgentVariable, &Options::agent, "1", "`laggard run` starts an agent on the node."},
+    OptionInfo{
+        kNodeDirVariable, &Options::node_dir, "",
+        "The node-local folder where plugin and agent meet. Unset, it is `/dev/shm/laggard-UID`."},
+    OptionInfo{kStacksVariable, &Options::stacks, "1",
+               "The agent samples the ranks' stacks, and the plugin permits that."},
+    OptionInfo{kStacksHzVariable, &Options::stacks_hz, "10",
+               "How often each rank's stacks are sampled, per second."},
+    OptionInfo{kPySpyVariable, &Options::py_spy, "", "The path of py-spy."},
+    OptionInfo{kCudaProfileVariable, &Options::cuda_profile, "off",
+               "What CUPTI profiles: `off`, `kernels`, or `instructions` as well.", kCudaProfiles},
+    OptionInfo{kCudaBurstMsVariable, &Options::cuda_burst_ms, "2000",
+               "The length of one burst of CUDA profiling, in milliseconds."},
+    OptionInfo{kCudaIntervalSVariable, &Options::cuda_interval_s, "60",
+               "The time from one burst to the next, in seconds."},
+    OptionInfo{kCuptiLibraryVariable, &Options::cupti_library, "",
+               "The name or path of the CUPTI library."},
+    OptionInfo{kNvmlLibraryVariable, &Options::nvml_library, "libnvidia-ml.so.1",
+               "The name or path of the NVML library that the agent and `laggard check` load."},
+    OptionInfo{kSystemRootVariable, &Options::system_root, "/",
+               "The folder that holds `proc` and `sys`, as in a container that mounts the host's."},
 };
 
 // Each Parse leaves `value` alone on bad text, and returns what it expected or else nothing.
@@ -48,6 +73,16 @@ std::string_view Parse(std::string_view text, std::string& value) {
   return {};
 }
 
+// The same for a text that must be one of `choices`.
+std::string ExpectedChoice(std::string_view text, std::span<const std::string_view> choices) {
+  if (choices.empty() || std::ranges::find(choices, text) != choices.end()) return {};
+  std::string expected(choices.front());
+  for (size_t i = 1; i < choices.size(); ++i) {
+    expected.append(i + 1 < choices.size() ? ", " : " or ").append(choices[i]);
+  }
+  return expected;
+}
+
 }  // namespace
 
 std::span<const OptionInfo> OptionTable() { return kTable; }
@@ -62,7 +97,9 @@ Options ReadOptions(const VariableLookup& lookup) {
     const std::string name(option.name);
     const char* text = lookup(name.c_str());
     if (text == nullptr || *text == '\0') continue;
-    if (const std::string_view expected = set(text); !expected.empty()) {
+    std::string expected = ExpectedChoice(text, option.choices);
+    if (expected.empty()) expected = set(text);
+    if (!expected.empty()) {
       std::string warning = name + "=" + text;
       std::ranges::replace_if(warning, [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
       warning.append(" is not ").append(expected).append("; using ").append(option.default_value);
@@ -74,6 +111,21 @@ Options ReadOptions(const VariableLookup& lookup) {
 
 Options ReadOptions() {
   return ReadOptions([](const char* name) { return std::getenv(name); });
+}
+
+std::string NodeFolder(const Options& options) {
+  if (!options.node_dir.empty()) return options.node_dir;
+  return "/dev/shm/laggard-" + std::to_string(geteuid());
+}
+
+std::string HostName(const Options& options) {
+  if (!options.host.empty()) return options.host;
+  std::array<char, 256> name{};
+  if (const char* node = std::getenv("SLURMD_NODENAME"); node != nullptr && *node != '\0') {
+    return std::string(std::string_view(node).substr(0, name.size()));
+  }
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
 }
 
 }  // namespace laggard

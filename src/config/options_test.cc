@@ -68,6 +68,14 @@ TEST(Options, ABadSwitchGivesTheDefaultAndAWarningThatCannotDriveATerminal) {
                                             "LAGGARD_KERNEL_EVENTS=?[2J? is not 0 or 1; using 1"));
 }
 
+TEST(Options, ATextWithChoicesTakesNoOther) {
+  EXPECT_EQ(Read({{kCudaProfileVariable, "kernels"}}).cuda_profile, "kernels");
+  const Options options = Read({{kCudaProfileVariable, "1"}});
+  EXPECT_EQ(options.cuda_profile, "off");
+  EXPECT_THAT(options.warnings,
+              ElementsAre("LAGGARD_CUDA_PROFILE=1 is not off, kernels or instructions; using off"));
+}
+
 TEST(Options, TheDocsHaveTheSameTable) {
   std::vector<std::string> documented;
   std::istringstream docs(test::ReadFile(test::SourcePath("docs/options.md")));

@@ -80,14 +80,6 @@ std::optional<int32_t> NumberVariable(const char* name) {
   return number >= 0 ? number : std::nullopt;
 }
 
-std::string HostName(const Options& options) {
-  if (!options.host.empty()) return options.host;
-  if (std::string node = Variable("SLURMD_NODENAME"); !node.empty()) return node;
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
 std::optional<uint64_t> IoBytes(const char* path) {
   const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return std::nullopt;
