@@ -25,6 +25,11 @@ enum class BlockType : uint16_t {
   kHistory = 3,
   kTotals = 4,  // a History that restates what earlier segments said
   kEnd = 5,     // the writer had nothing more to say
+  kNodeIdentity = 6,
+  kDevices = 7,
+  kSample = 8,
+  kProfileIdentity = 9,
+  kProfile = 10,
 };
 
 struct FrameHeader {

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <optional>
 #include <type_traits>
+#include <utility>
 
 #include "recording/fields.h"
 #include "recording/operation_columns.h"
@@ -62,6 +63,7 @@ void VisitFields(Message& m, Visitor&& field) {
     field(5, m.rest.ended);
     field(6, m.rest.life);
     field(7, m.rest.notes);
+    field(8, m.rest.network_sends);
   } else if constexpr (Is<Message, ClockPair>) {
     field(1, m.device);
     field(2, m.host_ns);
@@ -78,6 +80,68 @@ void VisitFields(Message& m, Visitor&& field) {
     field(6, m.unseen);
     field(7, m.unfinished);
     field(8, m.exited);
+  } else if constexpr (Is<Message, NetworkSends>) {
+    field(1, m.communicator);
+    field(2, m.peer);
+    field(3, m.steps);
+    field(4, m.bytes);
+    field(5, m.send_wait_ns);
+    field(6, m.peer_wait_ns);
+  } else if constexpr (Is<Message, DeviceList>) {
+    field(1, m.devices);
+    field(2, m.labels);
+  } else if constexpr (Is<Message, NumberedDevice>) {
+    field(1, m.number);
+    field(2, m.device.kind);
+    field(3, m.device.name);
+    field(4, m.device.gpu.index);
+    field(5, m.device.gpu.uuid);
+    field(6, m.device.gpu.pci_address);
+    field(7, m.device.pid);
+  } else if constexpr (Is<Message, Label>) {
+    field(1, m.device);
+    field(2, m.property);
+    field(3, m.text);
+  } else if constexpr (Is<Message, StoredSample>) {
+    field(1, m.serial);
+    field(2, m.rest.host_ns);
+    field(3, m.device_numbers);
+    field(4, m.rest.readings);
+    field(5, m.rest.events);
+    field(6, m.rest.unreadable);
+    field(7, m.rest.sees_xids);
+  } else if constexpr (Is<Message, NodeEvent>) {
+    field(1, m.device);
+    field(2, m.kind);
+    field(3, m.code);
+    field(4, m.fatal);
+    field(5, m.time_ns);
+    field(6, m.count);
+    field(7, m.text);
+  } else if constexpr (Is<Message, Unreadable>) {
+    field(1, m.device);
+    field(2, m.check);
+    field(3, m.reason);
+  } else if constexpr (Is<Message, StoredProfile>) {
+    field(1, m.serial);
+    field(2, m.profile.kind);
+    field(3, m.profile.start_ns);
+    field(4, m.profile.end_ns);
+    field(5, m.profile.disturbing);
+    field(6, m.profile.frames);
+    field(7, m.profile.stacks);
+    field(8, m.profile.notes);
+  } else if constexpr (Is<Message, Frame>) {
+    field(1, m.kind);
+    field(2, m.name);
+    field(3, m.file);
+    field(4, m.line);
+  } else if constexpr (Is<Message, StackTime>) {
+    field(1, m.frames);
+    field(2, m.ns);
+    field(3, m.count);
+    field(4, m.off_cpu);
+    field(5, m.main_thread);
   } else {
     static_assert(Is<Message, UnseenCalls>);
     field(1, m.function);
@@ -85,16 +149,40 @@ void VisitFields(Message& m, Visitor&& field) {
   }
 }
 
+std::string PackReadings(const std::vector<Reading>& readings) {
+  std::string out;
+  uint64_t device = 0;
+  for (const Reading& reading : readings) {
+    PutVarint(out, ZigZag(reading.device - std::exchange(device, reading.device)));
+    PutVarint(out, static_cast<uint64_t>(reading.metric));
+    PutVarint(out, ZigZag(static_cast<uint64_t>(reading.value)));
+  }
+  return out;
+}
+
+std::vector<Reading> UnpackReadings(std::string_view content) {
+  std::vector<Reading> readings;
+  uint32_t device = 0;
+  for (Cursor numbers(content); !numbers.done();) {
+    device += static_cast<uint32_t>(UnZigZag(numbers.Varint()));
+    const auto metric = static_cast<Metric>(numbers.Varint());
+    readings.push_back({device, metric, static_cast<int64_t>(UnZigZag(numbers.Varint()))});
+  }
+  return readings;
+}
+
 template <typename Value>
 constexpr bool kIsOptional = false;
 template <typename Value>
 constexpr bool kIsOptional<std::optional<Value>> = true;
 
-// A list is its field repeated, except that operations are stored by column.
+// A list is its field repeated, except that operations, readings and indexes are packed into one.
 template <typename Value>
 constexpr bool kIsList = false;
 template <typename Value>
-constexpr bool kIsList<std::vector<Value>> = !std::same_as<Value, Operation>;
+constexpr bool kIsList<std::vector<Value>> =
+    !std::same_as<Value, Operation> && !std::same_as<Value, Reading> &&
+    !std::same_as<Value, uint32_t>;
 
 template <typename Value>
 std::string Content(const Value& value);
@@ -117,6 +205,10 @@ std::string Content(const Value& value) {
     out = value;
   } else if constexpr (std::same_as<Value, std::vector<Operation>>) {
     if (!value.empty()) out = EncodeOperations(value);
+  } else if constexpr (std::same_as<Value, std::vector<uint32_t>>) {
+    for (const uint32_t index : value) PutVarint(out, index);
+  } else if constexpr (std::same_as<Value, std::vector<Reading>>) {
+    out = PackReadings(value);
   } else if constexpr (std::signed_integral<Value>) {
     PutVarint(out, ZigZag(static_cast<uint64_t>(value)));
   } else if constexpr (std::is_scalar_v<Value>) {
@@ -139,6 +231,11 @@ void Take(std::string_view content, Value& value) {
     value.clear();
     OperationDecoder decoder(content);
     decoder.Decode(decoder.remaining(), value);
+  } else if constexpr (std::same_as<Value, std::vector<uint32_t>>) {
+    for (Cursor indexes(content); !indexes.done();)
+      value.push_back(static_cast<uint32_t>(indexes.Varint()));
+  } else if constexpr (std::same_as<Value, std::vector<Reading>>) {
+    value = UnpackReadings(content);
   } else if constexpr (std::same_as<Value, Function>) {
     const uint64_t number = Cursor(content).Varint();
     value = number < kFunctionCount ? static_cast<Function>(number) : Function::kUnknown;
@@ -162,9 +259,15 @@ void Take(std::string_view content, Value& value) {
 std::string Encode(const Identity& identity) { return Content(identity); }
 std::string Encode(const CommunicatorList& list) { return Content(list); }
 std::string Encode(const History& history) { return Content(history); }
+std::string Encode(const DeviceList& list) { return Content(list); }
+std::string Encode(const StoredSample& sample) { return Content(sample); }
+std::string Encode(const StoredProfile& profile) { return Content(profile); }
 
 void Decode(std::string_view content, Identity& identity) { Take(content, identity); }
 void Decode(std::string_view content, CommunicatorList& list) { Take(content, list); }
 void Decode(std::string_view content, History& history) { Take(content, history); }
+void Decode(std::string_view content, DeviceList& list) { Take(content, list); }
+void Decode(std::string_view content, StoredSample& sample) { Take(content, sample); }
+void Decode(std::string_view content, StoredProfile& profile) { Take(content, profile); }
 
 }  // namespace laggard::recording

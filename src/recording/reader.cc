@@ -7,19 +7,23 @@
 
 #include "base/error.h"
 #include "recording/recording_source.h"
+#include "recording/sample_sources.h"
 
 namespace laggard {
 namespace {
 
+using recording::BlockType;
 using recording::Identity;
 using recording::SegmentQueue;
 
-std::optional<Identity> ReadIdentity(const std::string& path) {
+// `type` says what the segment holds.
+std::optional<Identity> ReadIdentity(const std::string& path, BlockType& type) {
   constexpr size_t kReadAheadBytes = 2048;
   recording::SegmentReader reader(path);
-  recording::BlockType type{};
   for (std::string content; reader.Next(type, content, kReadAheadBytes);) {
-    if (type != recording::BlockType::kIdentity) continue;
+    if (type != BlockType::kIdentity && type != BlockType::kNodeIdentity &&
+        type != BlockType::kProfileIdentity)
+      continue;
     try {
       Identity identity;
       Decode(content, identity);
@@ -39,8 +43,9 @@ class Sorter {
   // Returns false if the file does not say, or not yet, who wrote it.
   bool Add(const std::string& path, OpenedRecordings& opened) {
     std::optional<Identity> identity;
+    BlockType type{};
     try {
-      identity = ReadIdentity(path);
+      identity = ReadIdentity(path, type);
     } catch (const InputError& error) {
       std::error_code ignored;
       if (following_ && !std::filesystem::exists(path, ignored)) return false;
@@ -51,8 +56,15 @@ class Sorter {
     std::shared_ptr<SegmentQueue>& queue = queues_[identity->recording_id];
     if (!queue) {
       queue = std::make_shared<SegmentQueue>();
-      opened.sources.push_back(std::make_unique<recording::RecordingSource>(
-          std::move(identity->process), queue, following_));
+      Process& process = identity->process;
+      if (type == BlockType::kNodeIdentity) {
+        opened.nodes.push_back(OpenNodeSegments(std::move(process.host), queue, following_));
+      } else if (type == BlockType::kProfileIdentity) {
+        opened.profiles.push_back(OpenProfileSegments(std::move(process), queue, following_));
+      } else {
+        opened.sources.push_back(
+            std::make_unique<recording::RecordingSource>(std::move(process), queue, following_));
+      }
     }
     queue->Add(identity->segment, path);
     return true;

@@ -188,6 +188,9 @@ void RecordingSource::GivePiece(Block& block, size_t operations_wanted) {
   for (CommunicatorEnd& end : rest.ended) {
     if (Renumber(end.communicator)) block.ended.push_back(end);
   }
+  for (NetworkSends& sends : rest.network_sends) {
+    if (Renumber(sends.communicator)) block.network_sends.push_back(sends);
+  }
   block.life = std::move(rest.life);
   if (block.life) Renumber(block.life->unfinished, block);
   block.notes.insert(block.notes.end(), rest.notes.begin(), rest.notes.end());

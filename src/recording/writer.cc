@@ -1,19 +1,12 @@
 #include "recording/writer.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <cctype>
-#include <chrono>
-#include <cstdio>
 #include <map>
 #include <span>
 
-#include "base/hash.h"
 #include "recording/frame.h"
 #include "recording/messages.h"
+#include "recording/new_identity.h"
 #include "recording/operation_columns.h"
 #include "recording/segment_files.h"
 
@@ -28,21 +21,6 @@ using recording::History;
 constexpr size_t kOperationsPerBlock = 1024;
 constexpr size_t kCommunicatorsPerBlock = 256;
 constexpr size_t kMostRestatedNotes = 32;
-
-uint64_t NewRecordingId(const Process& process) {
-  static std::atomic<uint64_t> made_here = 0;
-  const auto now = std::chrono::system_clock::now().time_since_epoch().count();
-  return HashCombine(HashCombine(HashCombine(HashText(process.host), getpid()), now), made_here++);
-}
-
-std::string FileStem(const Process& process, uint64_t recording_id) {
-  std::string stem = process.host.empty() ? "host" : process.host.substr(0, 64);
-  std::ranges::replace_if(
-      stem, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
-  std::array<char, 16> id{};
-  std::snprintf(id.data(), id.size(), "%08x", static_cast<uint32_t>(recording_id));
-  return stem + "-" + std::to_string(process.pid.value_or(0)) + "-" + id.data();
-}
 
 void AppendCommunicators(std::string& out, const std::vector<Communicator>& communicators) {
   for (size_t first = 0; first < communicators.size(); first += kCommunicatorsPerBlock) {
@@ -59,8 +37,9 @@ void AppendCommunicators(std::string& out, const std::vector<Communicator>& comm
 class RecordingWriter::Encoder {
  public:
   Encoder(std::string folder, Process process, uint64_t max_bytes)
-      : identity_{.recording_id = NewRecordingId(process), .process = std::move(process)},
-        files_(std::move(folder), FileStem(identity_.process, identity_.recording_id), max_bytes) {}
+      : identity_(recording::NewIdentity(std::move(process))),
+        files_(std::move(folder),
+               FileStem(identity_, std::to_string(identity_.process.pid.value_or(0))), max_bytes) {}
 
   std::error_code Write(const Block& block) {
     for (const Communicator& communicator : block.communicators) {
@@ -100,6 +79,7 @@ class RecordingWriter::Encoder {
     if (later.empty()) {
       history.rest = unwritten_;
       history.rest.life = block.life;
+      history.rest.network_sends = block.network_sends;
     }
     history.rest.clocks = block.clocks;
     history.rest.complete_up_to = block.complete_up_to;
