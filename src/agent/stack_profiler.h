@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "agent/rank_process.h"
+#include "config/options.h"
+
+namespace laggard {
+
+// Samples the stacks of a node's ranks into their recordings, and serves the requests for bursts
+// that it finds there. The work is done by threads and child processes of its own, which take no
+// signal meant for the agent. The agent must neither ignore SIGCHLD nor wait for "any child".
+class StackProfiler {
+ public:
+  // With LAGGARD_STACKS=0 it only passes requests on to the CUDA profiler, if that is on.
+  explicit StackProfiler(const Options& options);
+  // Calls Finish.
+  ~StackProfiler();
+
+  // Call it about once a second, and sooner for a new rank, with all live ranks. It never blocks.
+  void Tick(std::span<const RankProcess> ranks);
+
+  // Ends all sampling and writes the last stretch of each rank. That takes up to about a second,
+  // and is given up after five.
+  void Finish();
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace laggard
