@@ -12,7 +12,7 @@ namespace laggard {
 // a kernel log or NCCL's log. A training log may come to NCCL's lines late, so pass a long head.
 bool IsNodeFile(std::string_view head);
 
-// What the file says, in one snapshot for each host and kind of output. Throws InputError.
+// What the file says, in one snapshot for each host and output. Throws InputError.
 std::vector<NodeSnapshot> ReadNodeFile(const std::string& path);
 
 }  // namespace laggard

@@ -46,9 +46,12 @@ constexpr std::array kSignatures = std::to_array<Signature>({
     {0, "\177ELF", "is a program, a library or a core dump, not a record of a job"},
     {kAnywhere, "nccl_bus_bandwidth_gbs{", kPrometheus},
     {kAnywhere, "nccl_p2p_bus_bandwidth_gbs{", kPrometheus},
-    {kAnywhere, "DCGM_FI_", "looks like DCGM metrics, which are not read"},
+    {kAnywhere, "DCGM_FI_",
+     "looks like DCGM metrics, but has no GPU's values in the form that dcgm-exporter gives"},
     {kAnywhere, "out-of-place", "looks like the output of nccl-tests, which is not read"},
-    {kAnywhere, " NCCL INFO ", "looks like NCCL's debug log, which has no times of operations"},
+    {kAnywhere, " NCCL INFO ",
+     "looks like NCCL's debug log, but lacks the lines of its start, which name the network"},
+    {kAnywhere, "| NVIDIA-SMI ", "is nvidia-smi's summary table; give the output of nvidia-smi -q"},
     {kAnywhere, "\"traceEvents\"",
      "looks like a PyTorch profiler trace after other text; remove what precedes the JSON"},
     {kAnywhere, "\"collective_seq_id\"",
@@ -76,7 +79,8 @@ std::string ExplainUnreadFormat(std::string_view head) {
           : is_json ? "JSON"
                     : "text") +
          " in no format that Laggard reads (its recordings, NCCL Inspector logs, PyTorch profiler "
-         "traces, Flight Recorder dumps, NCCL RAS status, what-if traces)";
+         "traces, Flight Recorder dumps, NCCL RAS status, what-if traces, NCCL debug logs, the "
+         "output of nvidia-smi, dcgm-exporter, dmesg and ibstat, tables of hosts)";
 }
 
 }  // namespace laggard

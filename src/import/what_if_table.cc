@@ -17,7 +17,8 @@
 #include "base/input_file.h"
 #include "base/parse_number.h"
 #include "base/text.h"
-#include "import/text_lines.h"
+#include "import/csv_cells.h"
+#include "import/text_match.h"
 
 namespace laggard {
 namespace {
@@ -37,7 +38,6 @@ enum Column : uint8_t {
 constexpr auto kColumnNames = std::to_array<std::string_view>(
     {"step", "dp_rank", "stage", "rank", "start_ts", "duration", "seq_id", "mc", "gmc", "optype"});
 constexpr double kLongestStepSeconds = 1e6;
-constexpr size_t kMostTitleLines = 10;
 
 // The columns before kType. NaN stands for a cell that holds no number.
 using Numbers = std::array<double, kType>;
@@ -98,12 +98,6 @@ std::vector<size_t> FindColumns(const std::vector<std::string>& names) {
   return places;
 }
 
-std::string ColumnKey(std::string_view name) {
-  std::string key(name);
-  for (char& c : key) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return key;
-}
-
 std::vector<WhatIfRow> ReadParquet(std::string_view content) {
   if (!content.ends_with("PAR1")) throw std::runtime_error("the Parquet file is cut off");
   // DuckDB gets the content and never the name, which it would take for a pattern or a URL.
@@ -120,7 +114,7 @@ std::vector<WhatIfRow> ReadParquet(std::string_view content) {
   };
   std::vector<std::string> names;
   query("DESCRIBE SELECT * FROM " + table, [&](const DuckDb::Rows& rows) {
-    for (size_t i = 0; i < rows.size(); ++i) names.push_back(ColumnKey(rows.Text(i, 0)));
+    for (size_t i = 0; i < rows.size(); ++i) names.push_back(LowerCase(rows.Text(i, 0)));
   });
   FindColumns(names);
   std::string sql = "SELECT ";
@@ -142,19 +136,6 @@ std::vector<WhatIfRow> ReadParquet(std::string_view content) {
   return result;
 }
 
-// Only a quoted cell may hold the separator.
-void SplitCells(std::string_view line, char separator, std::vector<std::string_view>& cells) {
-  cells.clear();
-  size_t start = 0;
-  bool quoted = false;
-  for (size_t i = 0; i <= line.size(); ++i) {
-    if (i < line.size() && line[i] == '"') quoted = !quoted;
-    if (i < line.size() && (quoted || line[i] != separator)) continue;
-    cells.push_back(TrimValue(line.substr(start, i - start)));
-    start = i + 1;
-  }
-}
-
 struct CsvHeader {
   char separator = ',';
   std::vector<std::string> names;
@@ -164,10 +145,10 @@ struct CsvHeader {
 std::optional<CsvHeader> TakeHeader(TextLines& lines) {
   std::vector<std::string_view> cells;
   for (std::string_view line; lines.number() <= kMostTitleLines && lines.Next(line);) {
-    for (const char separator : {',', ';', '\t', '|'}) {
+    for (const char separator : kCsvSeparators) {
       SplitCells(line, separator, cells);
       CsvHeader header{separator, {}};
-      std::ranges::transform(cells, std::back_inserter(header.names), ColumnKey);
+      std::ranges::transform(cells, std::back_inserter(header.names), LowerCase);
       const auto has = [&](Column column) {
         return std::ranges::count(header.names, kColumnNames[column]) > 0;
       };
