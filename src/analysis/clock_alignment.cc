@@ -13,6 +13,7 @@ constexpr size_t kSamplesPerRank = 15;
 
 void ClockAlignment::Update(const JobLayout& layout, const Window& window, Matching& matching) {
   offsets_ns_.resize(window.size());
+  host_ahead_ns_.resize(window.size());
   std::vector<bool> reached(window.size());
   std::vector<bool> communicator_reached(layout.communicators().size());
   std::vector<uint32_t> queue;
@@ -56,6 +57,7 @@ void ClockAlignment::Align(uint32_t rank, const JobLayout& layout, const Window&
     }
   }
   offsets_ns_[rank] = samples_ns.empty() ? events.back().OnHostClock(0) : MedianInPlace(samples_ns);
+  host_ahead_ns_[rank] = events.back().OnHostClock(0) - offsets_ns_[rank];
   for (size_t i = 0; i < events.size(); ++i) {
     if (shows_end(i) && matching.groups[groups[i]].end_ns == kNoTime) {
       matching.groups[groups[i]].end_ns = OnJobClock(rank, events[i].end_ns);

@@ -21,11 +21,17 @@ class ClockAlignment {
     return rank < offsets_ns_.size() ? device_ns + offsets_ns_[rank] : device_ns;
   }
 
+  // Its host's clock less the job's, at the last window.
+  int64_t HostAheadNs(uint32_t rank) const {
+    return rank < host_ahead_ns_.size() ? host_ahead_ns_[rank] : 0;
+  }
+
  private:
   void Align(uint32_t rank, const JobLayout& layout, const Window& window, Matching& matching,
              bool is_reference);
 
   std::vector<int64_t> offsets_ns_;
+  std::vector<int64_t> host_ahead_ns_;
 };
 
 }  // namespace laggard

@@ -1,15 +1,9 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "diagnosis/options.h"
-#include "model/block.h"
-#include "model/job_report.h"
-#include "model/placement.h"
-#include "model/profile.h"
-#include "model/reading.h"
+#include "diagnosis/analyze.h"
 
 namespace laggard {
 
@@ -21,12 +15,7 @@ struct InputProblem {
   bool operator==(const InputProblem&) const = default;
 };
 
-struct Inputs {
-  std::vector<std::unique_ptr<BlockSource>> sources;
-  std::vector<JobReport> reports;  // of formats that are not a series of blocks
-  std::vector<std::unique_ptr<NodeSource>> nodes;
-  std::vector<Placement> placements;
-  std::vector<std::unique_ptr<ProfileSource>> profiles;
+struct Inputs : AnalysisInput {
   std::vector<InputProblem> problems;
 };
 

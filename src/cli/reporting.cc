@@ -36,16 +36,13 @@ bool Restricts(const Scope& scope) {
          scope.to;
 }
 
-std::vector<JobReport> JobsInScope(Inputs inputs, const EngineOptions& options,
+std::vector<JobReport> JobsInScope(Inputs& inputs, const EngineOptions& options,
                                    TimelineSink* timeline) {
-  std::vector<JobReport> jobs = Analyze(std::move(inputs.sources), options, timeline);
+  std::vector<JobReport> jobs = Analyze(inputs, options, timeline);
   if (options.scope.from || options.scope.to) {
-    std::erase_if(jobs,
-                  [](const JobReport& job) { return job.findings.empty() && job.operations == 0; });
-  }
-  for (JobReport& job : inputs.reports) {
-    ApplyScope(options.scope, job);
-    jobs.push_back(std::move(job));
+    std::erase_if(jobs, [](const JobReport& job) {
+      return job.findings.empty() && job.operations == 0 && !job.start_ns;
+    });
   }
   if (Restricts(options.scope)) {
     std::erase_if(jobs,
@@ -80,7 +77,8 @@ std::string Choices(const JobReport& job, const Scope& scope) {
 // Reads the input again, whole, to say what it holds.
 std::string ExplainEmptyScope(const std::vector<std::string>& paths, const Scope& scope) {
   std::vector<std::string> choices;
-  for (const JobReport& job : JobsInScope(OpenInputs(paths), {}, nullptr)) {
+  Inputs inputs = OpenInputs(paths);
+  for (const JobReport& job : JobsInScope(inputs, {}, nullptr)) {
     choices.push_back(Choices(job, scope));
   }
   return "nothing is in scope; the input holds " +
@@ -98,7 +96,8 @@ AnalyzedInputs AnalyzePaths(const std::vector<std::string>& paths, const EngineO
   }
   AnalyzedInputs result;
   for (const auto& [file, cause] : inputs.problems) result.problems.push_back({file, cause});
-  result.jobs = JobsInScope(std::move(inputs), options, timeline);
+  result.jobs = JobsInScope(inputs, options, timeline);
+  result.profiles = std::move(inputs.profiles);
   if (result.jobs.empty()) {
     throw std::runtime_error(Restricts(options.scope) ? ExplainEmptyScope(paths, options.scope)
                                                       : "no job in " + FormatList(paths, 3));
@@ -108,7 +107,7 @@ AnalyzedInputs AnalyzePaths(const std::vector<std::string>& paths, const EngineO
 
 size_t AnalyzeAndReport(const std::vector<std::string>& paths, const EngineOptions& options,
                         ReportFormat format, std::ostream& out) {
-  const auto [jobs, problems] = AnalyzePaths(paths, options);
+  const auto [jobs, problems, profiles] = AnalyzePaths(paths, options);
   const std::string report = format == ReportFormat::kJson
                                  ? JsonReport(jobs, problems)
                                  : TextReport(jobs, format == ReportFormat::kVerboseText);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <ostream>
 #include <string>
 #include <vector>
 
 #include "diagnosis/options.h"
 #include "model/job_report.h"
+#include "model/profile.h"
 #include "model/timeline.h"
 #include "report/json_report.h"
 
@@ -14,6 +16,7 @@ namespace laggard {
 struct AnalyzedInputs {
   std::vector<JobReport> jobs;  // at least one
   std::vector<ReportedProblem> problems;
+  std::vector<std::unique_ptr<ProfileSource>> profiles;  // each to be rewound before use
 };
 
 // Opens `paths` and analyses them. Each file that cannot be used is named on standard error, and

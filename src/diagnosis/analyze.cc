@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "analysis/disjoint_sets.h"
 #include "base/parallel.h"
@@ -101,7 +102,9 @@ std::vector<Job> SortIntoJobs(std::vector<Feed>& feeds) {
   return jobs;
 }
 
-JobReport ReadToEnd(const Job& job, const EngineOptions& options, TimelineSink* timeline) {
+// `selection` is what the scope leaves of the report, which is whole.
+JobReport ReadToEnd(const Job& job, const EngineOptions& options, TimelineSink* timeline,
+                    std::optional<Selection>& selection) {
   std::vector<Process> processes;
   processes.reserve(job.feeds.size());
   for (const Feed* feed : job.feeds) processes.push_back(feed->process());
@@ -119,13 +122,16 @@ JobReport ReadToEnd(const Job& job, const EngineOptions& options, TimelineSink* 
     });
     engine.Advance();
   }
-  return engine.Finish();
+  JobReport report = engine.Finish();
+  selection = engine.Selected();
+  return report;
 }
 
 }  // namespace
 
-std::vector<JobReport> Analyze(std::vector<std::unique_ptr<BlockSource>> sources,
-                               const EngineOptions& options, TimelineSink* timeline) {
+std::vector<JobReport> Analyze(AnalysisInput& input, const EngineOptions& options,
+                               TimelineSink* timeline) {
+  std::vector<std::unique_ptr<BlockSource>> sources = std::move(input.sources);
   // A fixed order, so that the order of the files cannot change the report.
   std::ranges::stable_sort(sources, {}, [](const std::unique_ptr<BlockSource>& source) {
     const Process& process = source->process();
@@ -135,10 +141,30 @@ std::vector<JobReport> Analyze(std::vector<std::unique_ptr<BlockSource>> sources
   feeds.reserve(sources.size());
   for (std::unique_ptr<BlockSource>& source : sources) feeds.emplace_back(std::move(source));
   std::vector<JobReport> reports;
+  std::vector<std::optional<Selection>> selections;
   for (const Job& job : SortIntoJobs(feeds)) {
-    if (JobInScope(options.scope, job.id)) reports.push_back(ReadToEnd(job, options, timeline));
+    if (JobInScope(options.scope, job.id))
+      reports.push_back(ReadToEnd(job, options, timeline, selections.emplace_back()));
+  }
+  std::ranges::move(std::exchange(input.reports, {}), std::back_inserter(reports));
+  for (JobReport& report : reports) {
+    for (size_t i = 0; i < report.findings.size(); ++i)
+      report.findings[i].id = static_cast<int32_t>(i + 1);
+  }
+  for (size_t job = 0; job < reports.size(); ++job) {
+    if (job >= selections.size()) {
+      ApplyScope(options.scope, reports[job]);
+    } else if (selections[job]) {
+      selections[job]->Narrow(reports[job]);
+    }
   }
   return reports;
+}
+
+std::vector<JobReport> Analyze(std::vector<std::unique_ptr<BlockSource>> sources,
+                               const EngineOptions& options, TimelineSink* timeline) {
+  AnalysisInput input{.sources = std::move(sources)};
+  return Analyze(input, options, timeline);
 }
 
 }  // namespace laggard

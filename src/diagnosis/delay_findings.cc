@@ -166,6 +166,7 @@ Finding DelayFinding(const Delay& delay, std::vector<RankIdentity> ranks,
   finding.cause = !straggler                            ? Cause::kWorkload
                   : finding.late_side == LateSide::kCpu ? Cause::kHostStall
                                                         : Cause::kUnknown;
+  if (delay.periodic && delay.steps > 0) finding.step_s = delay.measured_s / delay.steps;
   ExplainDelay(job, finding);
   return finding;
 }

@@ -123,19 +123,23 @@ JobReport JobEngine::Finish() {
   for (ProcessHistory& process : processes_) process.Close();
   Advance();
   analysis_.Finish(layout_);
-  JobReport report = Summarise(id_, processes_, layout_, analysis_, hangs_.Findings(std::nullopt));
-  NarrowToScope(report);
+  JobReport report =
+      Summarise(id_, processes_, layout_, clocks_, analysis_, hangs_.Findings(std::nullopt));
+  NarrowToTimes(report);
   return report;
 }
 
-void JobEngine::NarrowToScope(JobReport& report) const {
+void JobEngine::NarrowToTimes(JobReport& report) const {
   std::erase_if(report.findings, [&](const Finding& finding) {
     const bool ended_before = from_ns_ && finding.kind != FindingKind::kHang && finding.end_ns &&
                               *finding.end_ns < *from_ns_;
     return ended_before || (to_ns_ && finding.start_ns && *finding.start_ns > *to_ns_);
   });
+}
+
+std::optional<Selection> JobEngine::Selected() const {
   const Scope& scope = options_.scope;
-  if (scope.hosts.empty() && scope.communicators.empty()) return;
+  if (scope.hosts.empty() && scope.communicators.empty()) return std::nullopt;
   Selection selection;
   const std::vector<bool> in_scope = CommunicatorsInScope();
   for (size_t index = 0; index < in_scope.size(); ++index) {
@@ -147,7 +151,7 @@ void JobEngine::NarrowToScope(JobReport& report) const {
       selection.AddCommunicator(communicator.id);
     }
   }
-  selection.Narrow(report);
+  return selection;
 }
 
 }  // namespace laggard

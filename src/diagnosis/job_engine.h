@@ -11,6 +11,7 @@
 #include "analysis/window_cut.h"
 #include "diagnosis/hang_watch.h"
 #include "diagnosis/options.h"
+#include "diagnosis/scope.h"
 #include "model/job_report.h"
 #include "model/timeline.h"
 
@@ -36,15 +37,17 @@ class JobEngine {
   void Advance();
   bool done() const { return done_; }
 
-  // Takes the input as complete. Call it once.
+  // Takes the input as complete. Call it once. The report keeps to the scope's times.
   JobReport Finish();
+  // What the scope's hosts and communicators pick out of it; empty if it names none.
+  std::optional<Selection> Selected() const;
 
  private:
   void AnalyseNextWindow();
   void Analyse(const Window& window, bool in_scope);
   void StartClocks();
   std::vector<bool> CommunicatorsInScope() const;
-  void NarrowToScope(JobReport& report) const;
+  void NarrowToTimes(JobReport& report) const;
 
   std::string id_;
   EngineOptions options_;

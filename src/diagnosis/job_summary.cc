@@ -13,7 +13,8 @@
 namespace laggard {
 namespace {
 
-void AddRanks(const JobLayout& layout, const JobTotals& totals, JobReport& report) {
+void AddRanks(const JobLayout& layout, const ClockAlignment& clocks, const JobTotals& totals,
+              JobReport& report) {
   std::vector<uint32_t> order(layout.ranks().size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, [&](uint32_t a, uint32_t b) { return layout.RankBefore(a, b); });
@@ -22,6 +23,7 @@ void AddRanks(const JobLayout& layout, const JobTotals& totals, JobReport& repor
     RankReport& rank = report.ranks.emplace_back(layout.ranks()[index].identity, sums.last_count,
                                                  ToSeconds(sums.peers_waited_ns),
                                                  ToSeconds(sums.own_wait_ns), sums.role);
+    rank.clock_ahead_ns = clocks.HostAheadNs(index);
     if (totals.ranks_met && sums.transfer_ns > 0) {
       rank.wait_s = ToSeconds(sums.wait_ns);
       rank.transfer_s = ToSeconds(sums.transfer_ns);
@@ -40,7 +42,7 @@ void AddFindings(const JobLayout& layout, const JobAnalysis& analysis, JobReport
   const JobFacts facts{.gpus = std::max<size_t>(layout.world_size(), layout.ranks().size()),
                        .gpus_recorded = layout.ranks().size(),
                        .hosts = layout.HostCount(),
-                       .under_slurm = !layout.ranks().front().process->process().slurm.job.empty()};
+                       .under_slurm = report.under_slurm};
   const auto slowdowns = [&](bool with_partial) {
     std::vector<Slowdown> found = FindSlowdowns(
         analysis.bandwidth(), layout, report.steps ? report.steps->p50_s : 0, with_partial);
@@ -81,8 +83,8 @@ void AddFindings(const JobLayout& layout, const JobAnalysis& analysis, JobReport
 }  // namespace
 
 JobReport Summarise(const std::string& id, const std::deque<ProcessHistory>& processes,
-                    const JobLayout& layout, const JobAnalysis& analysis,
-                    std::vector<Finding> hangs) {
+                    const JobLayout& layout, const ClockAlignment& clocks,
+                    const JobAnalysis& analysis, std::vector<Finding> hangs) {
   const JobTotals& totals = analysis.totals();
   JobReport report{.id = id,
                    .start_ns = totals.start_ns,
@@ -97,6 +99,7 @@ JobReport Summarise(const std::string& id, const std::deque<ProcessHistory>& pro
   for (const ProcessHistory& process : processes) {
     kinds.insert(process.process().input_kind);
     report.simulated |= process.process().simulated;
+    report.under_slurm |= !process.process().slurm.job.empty();
   }
   kinds.erase("");
   report.input_kinds.assign(kinds.begin(), kinds.end());
@@ -104,7 +107,7 @@ JobReport Summarise(const std::string& id, const std::deque<ProcessHistory>& pro
   if (totals.steps.count() > 0)
     report.steps = {totals.steps.count(), totals.steps.Quantile(0.5), totals.steps.Quantile(0.99)};
   if (layout.ranks().empty()) return report;
-  AddRanks(layout, totals, report);
+  AddRanks(layout, clocks, totals, report);
   AddFindings(layout, analysis, report);
   return report;
 }

@@ -86,6 +86,7 @@ struct SlowOperation {
 // Where a fault lies that readings alone show.
 struct NodeFault {
   std::string host;                      // empty when unknown
+  std::string file;                      // that shows it, where the host is unknown
   std::vector<Gpu> gpus;                 // none if it is the whole host's
   std::vector<std::string> other_hosts;  // with the same fault
 
@@ -122,7 +123,8 @@ struct Finding {
   std::optional<double> peer_wait_share;
   std::optional<double> speedup_if_fixed;
   std::optional<double> gpu_hours_lost;
-  bool cost_is_bound = false;  // the cost is summed waiting, an upper bound, and not a replay
+  bool cost_is_bound = false;    // the cost is summed waiting, an upper bound, and not a replay
+  std::optional<double> step_s;  // the mean step
   std::optional<SlowOperation> slow_operation;
   std::optional<NodeFault> node;
   std::vector<FunctionExcess> functions;  // the largest first

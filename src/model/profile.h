@@ -41,7 +41,7 @@ struct Frame {
 struct StackTime {
   std::vector<uint32_t> frames;  // Profile::frames, the root first
   int64_t ns = 0;
-  uint64_t count = 0;  // samples or launches
+  uint64_t count = 0;  // samples or launches; 0 for CPU time that was traced, not sampled
   bool off_cpu = false;
   bool main_thread = false;
 
@@ -72,6 +72,8 @@ class ProfileSource {
   // Replaces `profile` with the next, or returns false. Damage gives a note and never throws.
   virtual bool Next(Profile& profile) = 0;
   virtual void Rewind() = 0;
+  // True if reading means parsing a large file again, which its notes alone are not worth.
+  virtual bool costly() const { return false; }
 };
 
 }  // namespace laggard
