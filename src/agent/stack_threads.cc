@@ -1,0 +1,42 @@
+#include "agent/stack_threads.h"
+
+#include <csignal>
+#include <cstdio>
+#include <system_error>
+#include <thread>
+
+namespace laggard {
+
+void LooseThreads::Start(std::function<void()> body) {
+  const auto complain = [](const std::exception& error) {
+    std::fprintf(stderr, "laggard: stacks are not sampled: %s\n", error.what());
+  };
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  try {
+    const std::scoped_lock lock(running_->mutex);
+    std::thread([running = running_, body = std::move(body), complain] {
+      try {
+        body();
+      } catch (const std::exception& error) {
+        complain(error);
+      }
+      const std::scoped_lock own_lock(running->mutex);
+      --running->count;
+      running->fell.notify_all();
+    }).detach();
+    ++running_->count;
+  } catch (const std::system_error& error) {
+    complain(error);
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+bool LooseThreads::AwaitAll(std::chrono::steady_clock::time_point deadline) {
+  std::unique_lock lock(running_->mutex);
+  return running_->fell.wait_until(lock, deadline, [this] { return running_->count == 0; });
+}
+
+}  // namespace laggard

@@ -1,0 +1,176 @@
+#include "sensors/stacks/target.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "base/file_descriptor.h"
+#include "base/parse_number.h"
+
+namespace laggard::stacks {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kStartTimeAfterState = 19;  // fields, in /proc/PID/stat
+// glibc keeps the two below this for itself.
+constexpr int kFirstRealTimeSignal = 34;
+
+// The first word after `key` at the start of a line.
+std::string Field(const std::string& path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with(key)) continue;
+    std::string word;
+    std::istringstream(line.substr(key.size())) >> word;
+    return word;
+  }
+  return "";
+}
+
+struct Stat {
+  std::string name;
+  std::string fields;  // from the state on
+};
+
+// The name is the process's to choose, and may hold brackets and line breaks.
+Stat ReadStat(const std::string& path) {
+  std::string text;
+  std::ifstream file(path);
+  std::getline(file, text, '\0');
+  const size_t open = text.find('(');
+  const size_t close = text.rfind(") ");
+  if (close == std::string::npos || open > close) return {};
+  return {text.substr(open + 1, close - open - 1), text.substr(close + 2)};
+}
+
+// Reads at address 0, so it is refused as a bad address where it is allowed at all.
+bool IsRefusedByFilter(int64_t pid) {
+  char byte = 0;
+  const iovec here{&byte, 1};
+  const iovec there{nullptr, 1};
+  return process_vm_readv(static_cast<pid_t>(pid), &here, 1, &there, 1, 0) < 0 &&
+         (errno == EPERM || errno == ENOSYS);
+}
+
+}  // namespace
+
+Target::Target(int64_t pid, std::string proc)
+    : pid_(pid),
+      proc_(std::move(proc)),
+      folder_(fmt::format("{}/{}", proc_, pid)),
+      start_time_(StartTime()) {}
+
+std::string Target::StartTime() const {
+  std::istringstream fields(ReadStat(folder_ + "/stat").fields);
+  std::string word;
+  if (!(fields >> word) || word == "Z" || word == "X") return "";
+  for (int i = 0; i < kStartTimeAfterState; ++i) fields >> word;
+  return word;
+}
+
+bool Target::IsAlive() const { return !start_time_.empty() && StartTime() == start_time_; }
+
+std::string Target::WhyUnreadable() const {
+  const bool opens = FileDescriptor(open((folder_ + "/mem").c_str(), O_RDONLY | O_CLOEXEC)).valid();
+  if (opens) {
+    return !IsRefusedByFilter(pid_)
+               ? ""
+               : "No stacks: a seccomp filter forbids the agent process_vm_readv. Allow that and "
+                 "ptrace; with Docker, use --cap-add SYS_PTRACE.";
+  }
+  const std::string user = Field(folder_ + "/status", "Uid:");
+  if (!user.empty() && user != Field(proc_ + "/self/status", "Uid:")) {
+    return fmt::format(
+        "No stacks: the job runs as another user ({}). Run the agent as that user, or give it "
+        "CAP_SYS_PTRACE.",
+        user);
+  }
+  const std::string scope = Field(proc_ + "/sys/kernel/yama/ptrace_scope", "");
+  if (scope == "1") {
+    return "No stacks: kernel.yama.ptrace_scope is 1, and the rank has not permitted the agent. "
+           "Give both the same LAGGARD_NODE_DIR, LAGGARD_STACKS and pid namespace, or ask an "
+           "administrator for: sysctl kernel.yama.ptrace_scope=0";
+  }
+  if (scope == "2") {
+    return "No stacks: kernel.yama.ptrace_scope is 2. Run the agent with CAP_SYS_PTRACE, or ask an "
+           "administrator for: sysctl kernel.yama.ptrace_scope=1";
+  }
+  if (scope == "3") {
+    return "No stacks: kernel.yama.ptrace_scope is 3, which forbids all tracing. An administrator "
+           "must set it to 1 at boot.";
+  }
+  return "No stacks: the agent may not read the rank's memory. The rank has changed its "
+         "privileges or made itself undumpable, or SELinux or AppArmor forbids it. Run the agent "
+         "with CAP_SYS_PTRACE.";
+}
+
+std::string Target::WhyUnstoppable() const {
+  const std::string tracer = Field(folder_ + "/status", "TracerPid:");
+  if (tracer.empty() || tracer == "0") return "";
+  return fmt::format(
+      "No native stacks: the rank is already traced by {}. End that debugger or profiler.",
+      ReadStat(fmt::format("{}/{}/stat", proc_, tracer)).name.append(" (pid " + tracer + ")"));
+}
+
+std::string Target::PythonBinary() const {
+  std::ifstream maps(folder_ + "/maps");
+  for (std::string line; std::getline(maps, line);) {
+    const size_t name = line.rfind('/');
+    if (name != std::string::npos && line.substr(name).starts_with("/libpython3.")) {
+      return folder_ + "/root" + line.substr(line.find('/'));
+    }
+  }
+  std::error_code ignored;
+  const std::string exe = folder_ + "/exe";
+  return fs::read_symlink(exe, ignored).filename().native().starts_with("python") ? exe : "";
+}
+
+bool Target::CatchesRealTimeSignals() const {
+  uint64_t caught = 0;
+  std::istringstream(Field(folder_ + "/status", "SigCgt:")) >> std::hex >> caught;
+  return caught >> (kFirstRealTimeSignal - 1) != 0;
+}
+
+std::vector<int64_t> Target::ThreadIds() const {
+  std::vector<int64_t> ids;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder_ + "/task", error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (const auto id = ParseNumber<int64_t>(entry->path().filename().native())) ids.push_back(*id);
+  }
+  return ids;
+}
+
+std::optional<ThreadState> Target::Thread(int64_t id) const {
+  Stat stat = ReadStat(fmt::format("{}/task/{}/stat", folder_, id));
+  if (stat.fields.empty()) return std::nullopt;
+  return ThreadState{id, std::move(stat.name), stat.fields.front()};
+}
+
+std::optional<int64_t> Target::MainThreadRunnableNs() const {
+  int64_t running_ns = 0;
+  int64_t queued_ns = 0;
+  std::ifstream file(folder_ + "/schedstat");
+  if (!(file >> running_ns >> queued_ns) || running_ns == 0) return std::nullopt;
+  return running_ns + queued_ns;
+}
+
+bool HasSymbolTable(const std::string& path) {
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  Elf64_Ehdr header{};
+  if (pread(file.number(), &header, sizeof header, 0) != sizeof header) return true;
+  std::vector<Elf64_Shdr> sections(header.e_shnum);
+  const auto bytes = static_cast<ssize_t>(sections.size() * sizeof(Elf64_Shdr));
+  return pread(file.number(), sections.data(), bytes, static_cast<off_t>(header.e_shoff)) !=
+             bytes ||
+         std::ranges::count(sections, SHT_SYMTAB, &Elf64_Shdr::sh_type) > 0;
+}
+
+}  // namespace laggard::stacks

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+struct Dwfl;
+
+namespace laggard::stacks {
+
+// Unwinds the threads of another process with elfutils, from the unwind tables and symbols in the
+// files that it has mapped. Separate debug files are never looked for.
+class Unwinder {
+ public:
+  // Throws std::runtime_error.
+  explicit Unwinder(pid_t pid);
+
+  // The thread must be stopped by this process. The innermost address comes first.
+  std::vector<uint64_t> Addresses(pid_t thread);
+
+  // "function (file)", or "0x (file)" for one with no name. It may take milliseconds.
+  const std::string& Describe(uint64_t address);
+
+ private:
+  bool IsInCollector(uint64_t address);
+
+  std::string root_;
+  std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
+  std::map<uint64_t, std::string> descriptions_;
+};
+
+}  // namespace laggard::stacks
