@@ -1,1 +1,1 @@
-laggard_module(agent PUBLIC laggard_config laggard_recording laggard_sensors)
+laggard_module(agent PUBLIC laggard_config laggard_recording laggard_sensors laggard_stacks)
