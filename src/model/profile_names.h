@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "model/profile.h"
+
+namespace laggard {
+
+// "train.py:41", "libnccl.so.2", or nothing. Folders are left out.
+std::string FramePlace(const Frame& frame);
+
+// "load_batch (train.py:41)", for a sentence: a kernel loses its arguments and template arguments.
+std::string DescribeFrame(const Frame& frame);
+
+}  // namespace laggard
