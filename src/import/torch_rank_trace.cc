@@ -1,27 +1,18 @@
 #include "import/torch_rank_trace.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <tuple>
 
-#include "base/error.h"
 #include "base/hash.h"
-#include "base/text.h"
-#include "base/time.h"
-#include "import/json_stream.h"
-#include "import/json_text.h"
 #include "import/torch_events.h"
+#include "import/torch_trace_file.h"
 
 namespace laggard {
 namespace {
 
 using Kind = TorchEvent::Kind;
-
-// A stamp beyond this (the year 2001) is Unix time already, whatever the base time says.
-constexpr int64_t kAbsoluteTimeNs = 1'000'000'000 * kSecondNs;
 
 std::string Letters(std::string_view name) {
   std::string letters;
@@ -127,12 +118,12 @@ class RankEvents {
 
   bool has_work() const { return !work_.empty(); }
 
-  void MoveInto(RankTrace& trace, int64_t base_ns) {
+  void MoveInto(RankTrace& trace, const TraceFileSummary& file) {
     std::ranges::sort(launches_, {}, &Launch::correlation);
     std::ranges::sort(records_, {}, ThreadAndStart);
     std::ranges::sort(labels_, {}, ThreadAndStart);
     std::ranges::stable_sort(work_, {}, &TorchEvent::start_ns);
-    if (end_ns_ > kAbsoluteTimeNs) base_ns = 0;
+    const int64_t base_ns = file.BaseFor(end_ns_);
     if (begin_ns_)
       std::tie(trace.begin_ns, trace.end_ns) = std::pair(base_ns + *begin_ns_, base_ns + end_ns_);
     trace.process.pid = pid_;
@@ -215,79 +206,28 @@ class RankEvents {
 
 class TraceReader {
  public:
-  explicit TraceReader(const std::string& path) : stream_(InputFile(path)) {
+  explicit TraceReader(const std::string& path) {
     common_.path = path;
     common_.process.input_kind = "PyTorch profiler trace";
   }
 
   std::vector<RankTrace> Read() {
-    for (const char c : {'\xef', '\xbb', '\xbf'}) stream_.Take(c);
-    // Chrome's format allows a bare list of events.
-    const bool is_whole = stream_.Take('{') ? ReadMembers() : stream_.Take('[') && ReadEvents();
-    const bool has_more = stream_.Peek() != '\0';
-    std::string damage = stream_.read_error();
-    if (damage.empty() && !is_whole) damage = "the trace is cut short or damaged";
-    if (!damage.empty()) {
-      if (common_.events_in_file == 0)
-        throw InputError(common_.path, damage + ", with no whole event");
-      Note(fmt::format("{}; the {} before that were read", damage,
-                       Plural(common_.events_in_file, "event")));
-    } else if (common_.events_in_file == 0) {
-      throw InputError(common_.path, "looks like a PyTorch profiler trace, but has no events");
-    } else if (has_more) {
-      Note(fmt::format("what follows the trace, from byte {}, was not read", stream_.position()));
-    }
-    if (damaged_events_ > 0) {
-      Note(fmt::format("skipped {}, the first near byte {}",
-                       Plural(damaged_events_, "damaged event"), first_damage_));
-    }
+    file_ = WalkTraceFile(
+        common_.path,
+        {.event = [&](std::string_view text) { return Add(ParseTorchEvent(text)); },
+         .distributed_info = [&](std::string_view text) { ParseDistributedInfo(text, common_); }});
+    common_.events_in_file = file_.events;
+    common_.process.host = file_.host;
+    common_.notes.insert(common_.notes.end(), file_.notes.begin(), file_.notes.end());
     return SplitByRank();
   }
 
  private:
-  void Note(const std::string& text) { common_.notes.push_back(common_.path + ": " + text); }
-
-  bool ReadMembers() {
-    while (!stream_.Take('}')) {
-      const std::string key(stream_.TakeValue().value_or(""));
-      if (!key.starts_with('"')) return false;
-      if (key == "\"traceEvents\"" && stream_.Take('[')) {
-        if (!ReadEvents()) return false;
-        continue;
-      }
-      const std::optional<std::string_view> value = stream_.TakeValue();
-      if (!value) return false;
-      if (key == "\"distributedInfo\"") {
-        ParseDistributedInfo(*value, common_);
-      } else if (key == "\"baseTimeNanoseconds\"") {
-        base_ns_ =
-            std::clamp<int64_t>(ParseScaledNumber(*value).value_or(0), 0, 3 * kAbsoluteTimeNs);
-      } else if (key == "\"host_name\"" && value->starts_with('"')) {
-        common_.process.host = value->substr(1, value->size() - 2);
-      }
-    }
-    return true;
-  }
-
-  bool ReadEvents() {
-    while (!stream_.Take(']')) {
-      const uint64_t position = stream_.position();
-      const std::optional<std::string_view> text = stream_.TakeValue();
-      std::optional<TorchEvent> event = TorchEvent{.kind = Kind::kDamaged};
-      if (text && text->starts_with('{')) {
-        ++common_.events_in_file;
-        event = ParseTorchEvent(*text);
-      } else if (!stream_.SkipToObjectWith("ph")) {
-        return false;
-      }
-      if (!event) continue;
-      if (event->kind != Kind::kDamaged) {
-        RankEvents& rank = ranks_[event->merged_rank];
-        rank.Add(std::move(*event));
-      } else if (damaged_events_++ == 0) {
-        first_damage_ = position;
-      }
-    }
+  bool Add(std::optional<TorchEvent> event) {
+    if (!event) return true;
+    if (event->kind == Kind::kDamaged) return false;
+    RankEvents& rank = ranks_[event->merged_rank];
+    rank.Add(std::move(*event));
     return true;
   }
 
@@ -300,7 +240,9 @@ class TraceReader {
       RankTrace& trace = traces.emplace_back(common_);
       if (merged_rank) trace.process.global_rank = merged_rank;
       if (ranks_.size() > 1) trace.process.host.clear();  // it is that of one rank at most
-      events.MoveInto(trace, base_ns_);
+      trace.shares_file = ranks_.size() > 1;
+      trace.merged_rank = merged_rank;
+      events.MoveInto(trace, file_);
       if (trace.operations.empty())
         trace.notes.push_back(trace.path + ": the trace has no collectives");
       for (const auto& [name, group] : trace.groups) {
@@ -315,12 +257,9 @@ class TraceReader {
     return traces;
   }
 
-  JsonStream stream_;
+  TraceFileSummary file_;
   RankTrace common_;
-  int64_t base_ns_ = 0;
   std::map<std::optional<int32_t>, RankEvents> ranks_;
-  uint64_t damaged_events_ = 0;
-  uint64_t first_damage_ = 0;
 };
 
 }  // namespace

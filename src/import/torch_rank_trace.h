@@ -36,6 +36,8 @@ struct TracedOperation {
 // What a profiler trace holds of one rank.
 struct RankTrace {
   std::string path;
+  bool shares_file = false;            // with other ranks
+  std::optional<int32_t> merged_rank;  // by which its events are told from theirs
   Process process;
   std::string backend;
   int64_t begin_ns = 0;  // both 0 when unknown

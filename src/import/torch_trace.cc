@@ -15,6 +15,7 @@
 #include "import/each_file.h"
 #include "import/json_text.h"
 #include "import/torch_communicators.h"
+#include "import/torch_profile.h"
 
 namespace laggard {
 namespace {
@@ -168,8 +169,9 @@ bool IsTorchTrace(std::string_view head) {
           HasJsonKey(head, "deviceProperties"));
 }
 
-std::vector<std::unique_ptr<BlockSource>> OpenTorchTraces(const std::vector<std::string>& paths,
-                                                          std::vector<InputError>& problems) {
+std::vector<std::unique_ptr<BlockSource>> OpenTorchTraces(
+    const std::vector<std::string>& paths, std::vector<InputError>& problems,
+    std::vector<std::unique_ptr<ProfileSource>>* profiles) {
   std::vector<RankTrace> traces = ReadEachFile<RankTrace>(paths, problems, ReadRankTraces);
   DropCopies(traces);
   std::vector<std::unique_ptr<BlockSource>> sources;
@@ -183,6 +185,7 @@ std::vector<std::unique_ptr<BlockSource>> OpenTorchTraces(const std::vector<std:
     AssignCommunicators(job.traces, job_hash);
     for (RankTrace& trace : job.traces) {
       trace.process.job_id = fmt::format("trace-{:08x}", job_hash);
+      if (profiles != nullptr) profiles->push_back(OpenTorchProfile(trace));
       sources.push_back(std::make_unique<TraceSource>(std::move(trace)));
     }
   }
