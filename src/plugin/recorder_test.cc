@@ -419,9 +419,10 @@ INSTANTIATE_TEST_SUITE_P(Sanitizers, PluginUnderSanitizer, testing::Values("addr
 
 TEST_P(PluginUnderSanitizer, IsCleanWithCallbacksFromManyThreads) {
   // The recorder is never freed, on purpose, and the leak check needs ptrace.
-  const CommandResult result = RunCommand(
-      {BuiltPath(std::string("tests/plugin_stress_") + GetParam())},
-      {"LAGGARD_ENABLE=1", "LAGGARD_DIR=" + folder_.string(), "ASAN_OPTIONS=detect_leaks=0"});
+  const CommandResult result =
+      RunCommand({BuiltPath(std::string("tests/plugin_stress_") + GetParam())},
+                 {"LAGGARD_ENABLE=1", "LAGGARD_DIR=" + folder_.string(), "LAGGARD_NETWORK_STEPS=1",
+                  "ASAN_OPTIONS=detect_leaks=0"});
   ASSERT_EQ(result.exit_code, 0) << result.err;
   EXPECT_THAT(Lines(result.err), Each(StartsWith("laggard: ")));
 

@@ -25,7 +25,6 @@ using testing::IsEmpty;
 using testing::SizeIs;
 
 constexpr int64_t kKernelNs = 100 * kMicrosecondNs;
-constexpr int kSendWaitState = 9;
 
 class PluginTrap : public PluginTest {
  protected:
@@ -72,7 +71,7 @@ TEST_F(PluginTrap, Trap01ContextsAndParentsOfAnotherProcessAreNeverFollowed) {
         void* handle = nullptr;
         abi::StateArgs args{.transferred_bytes = 4096};
         nccl.StartEvent(context, &handle, {.type = type, .parent = parent});
-        nccl.RecordState(parent, kSendWaitState, &args);
+        nccl.RecordState(parent, abi::kProxyStepSendWait, &args);
         nccl.StopEvent(parent);
       }
     }

@@ -29,6 +29,9 @@ inline constexpr int kCeBatch = 1 << 14;
 inline constexpr int kKernelPhase = 1 << 15;  // from version 7
 
 // States.
+inline constexpr int kProxyStepSendGpuWait = 8;
+inline constexpr int kProxyStepSendWait = 9;
+inline constexpr int kProxyStepSendPeerWait = 20;
 inline constexpr int kKernelChStop = 22;
 inline constexpr int kGroupStartApiStop = 23;
 inline constexpr int kGroupEndApiStart = 24;
@@ -68,6 +71,15 @@ struct GroupedP2p {
   void* group;
 };
 
+struct ProxyOp {
+  int pid;  // of the rank that it is for
+  uint8_t channel;
+  int peer;
+  int step_count;
+  int chunk_bytes;
+  int is_send;
+};
+
 struct KernelCh {
   uint8_t channel;
   uint64_t timer_ns;  // the GPU's clock
@@ -102,6 +114,7 @@ struct DescriptorV4 {
   union {
     Coll coll;
     P2p p2p;
+    ProxyOp proxy_op;
     KernelCh kernel;
   };
 };
@@ -115,6 +128,7 @@ struct DescriptorV5 {
   union {
     GroupedColl coll;
     GroupedP2p p2p;
+    ProxyOp proxy_op;
     KernelCh kernel;
     GroupApi group_api;
     CollApi coll_api;
@@ -124,8 +138,8 @@ struct DescriptorV5 {
 static_assert(sizeof(DescriptorV5) == 112);
 
 union StateArgs {
-  uint64_t timer_ns;  // with kKernelChStop
-  size_t transferred_bytes;
+  uint64_t timer_ns;         // with kKernelChStop
+  size_t transferred_bytes;  // with kProxyStepSendWait
 };
 
 using Logger = void (*)(int level, unsigned long flags, const char* file, int line,

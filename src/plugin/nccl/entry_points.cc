@@ -37,6 +37,9 @@ struct Startup {
 };
 constinit Startup startup;
 
+// Decided when the library is loaded, which is when NCCL takes the callbacks.
+constinit bool takes_network_steps = false;
+
 Recorder* CurrentRecorder() { return startup.recorder.load(std::memory_order_acquire); }
 
 // The child has none of our threads, and must not write into its parent's recording.
@@ -56,7 +59,8 @@ bool SharedMemoryIsShort(const Membership& membership) {
 }
 
 Recorder* StartRecorder(const Membership& membership) {
-  const Options options = ReadOptions();
+  Options options = ReadOptions();
+  options.network_steps = takes_network_steps;
   if (!options.enable) {
     for (const std::string& warning : options.warnings) PrintWarning(warning);
     return nullptr;
@@ -103,6 +107,7 @@ abi::Result Init(void** context, int* mask, const Membership& membership) {
     events = abi::kGroup | abi::kColl | abi::kP2p;
     if (membership.abi >= 5) events |= abi::kCollApi | abi::kP2pApi;
     if (recorder->kernel_events()) events |= abi::kKernelCh;
+    if (takes_network_steps) events |= abi::kProxyOp | abi::kProxyStep;
   }
   std::atomic_ref(*mask).store(events, std::memory_order_relaxed);
   if (recorder == nullptr || membership.rank < 0 || membership.rank >= membership.rank_count) {
@@ -193,12 +198,46 @@ abi::Result RecordEventState(void* handle, int state, abi::StateArgs* args) {
   return abi::kSuccess;
 }
 
+// With LAGGARD_NETWORK_STEPS these three stand before those above, which so pay nothing for it.
+template <typename Descriptor>
+abi::Result StartEventOrStep(void* context, void** handle, Descriptor* event) {
+  Recorder* recorder = CurrentRecorder();
+  if (recorder != nullptr && event->type == abi::kProxyStep) {
+    *handle = recorder->network_steps()->StartStep(event->parent);
+  } else if (recorder != nullptr && event->type == abi::kProxyOp) {
+    *handle = recorder->network_steps()->StartOperation(context, event->proxy_op);
+  } else {
+    return StartEvent(context, handle, event);
+  }
+  return abi::kSuccess;
+}
+
+abi::Result StopEventOrStep(void* handle) {
+  if (TagOf(handle) != Tag::kSendStep) return abi::kSuccess;
+  if (Recorder* recorder = CurrentRecorder()) recorder->network_steps()->StopStep(handle);
+  return abi::kSuccess;
+}
+
+abi::Result RecordEventOrStepState(void* handle, int state, abi::StateArgs* args) {
+  if (TagOf(handle) != Tag::kSendStep) return RecordEventState(handle, state, args);
+  if (Recorder* recorder = CurrentRecorder()) {
+    recorder->network_steps()->RecordState(handle, state, args);
+  }
+  return abi::kSuccess;
+}
+
+template <typename... Profilers>
+void TakeNetworkSteps(Profilers&... profilers) {
+  takes_network_steps = true;
+  ((profilers.start_event = StartEventOrStep), ...);
+  ((profilers.stop_event = StopEventOrStep), ...);
+  ((profilers.record_event_state = RecordEventOrStepState), ...);
+}
+
 abi::Result Finalize(void* context) {
   if (Recorder* recorder = CurrentRecorder()) Shielded([&] { recorder->Close(context); });
   return abi::kSuccess;
 }
-
-[[gnu::constructor]] void OnLoad() { pthread_atfork(nullptr, nullptr, ForgetInChild); }
 
 // Runs after the job's exit handlers, which may still use NCCL.
 [[gnu::destructor]] void OnExit() {
@@ -217,6 +256,14 @@ extern "C" {
 [[gnu::visibility("default")]] constinit abi::ProfilerV5 ncclProfiler_v5 = kProfilerFromV5<5>;
 [[gnu::visibility("default")]] constinit abi::ProfilerV5 ncclProfiler_v6 = kProfilerFromV5<6>;
 [[gnu::visibility("default")]] constinit abi::ProfilerV5 ncclProfiler_v7 = kProfilerFromV5<7>;
+}
+
+[[gnu::constructor]] static void OnLoad() {
+  pthread_atfork(nullptr, nullptr, ForgetInChild);
+  Shielded([] {
+    if (!ReadOptions().network_steps) return;
+    TakeNetworkSteps(ncclProfiler_v4, ncclProfiler_v5, ncclProfiler_v6, ncclProfiler_v7);
+  });
 }
 
 }  // namespace laggard::plugin

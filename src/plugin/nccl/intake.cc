@@ -23,11 +23,9 @@ uint64_t WholeId(uint64_t low_bits, uint64_t position) {
   return position - ((position - low_bits) & kIdMask);
 }
 
-uint32_t CommunicatorOf(void* context) { return static_cast<uint32_t>(IdOf(context) >> 16); }
-
 }  // namespace
 
-void* Intake::Open(uint32_t communicator, int rank_count, int rank) {
+void* Intake::Open(uint32_t communicator, uint64_t id, int rank_count, int rank) {
   const auto slot =
       std::ranges::find_if(slots_, [](const Slot& s) { return s.context.load() == nullptr; });
   if (slot == slots_.end()) return nullptr;
@@ -41,8 +39,7 @@ void* Intake::Open(uint32_t communicator, int rank_count, int rank) {
   slot->rank_count = rank_count;
   slot->rank = rank;
   slot->plan = 0;
-  return slot->context =
-             MakeHandle(Tag::kContext, uint64_t{communicator} << 16 | (slot - slots_.begin()));
+  return slot->context = MakeContext(communicator, id, slot - slots_.begin());
 }
 
 std::optional<uint32_t> Intake::Close(void* context) {

@@ -11,20 +11,11 @@
 #include "plugin/abi/profiler.h"
 #include "plugin/nccl/event_ring.h"
 #include "plugin/nccl/events.h"
+#include "plugin/nccl/handles.h"
 
 namespace laggard::plugin {
 
 class Tracker;
-
-// Contexts and handles are a tag and a number, never an address, so one that is stale or comes
-// from another process is harmless.
-enum class Tag : uint8_t { kContext = 0xa1, kIgnored, kCall, kCapturedCall, kOperation, kChannel };
-
-inline void* MakeHandle(Tag tag, uint64_t number) {
-  return std::bit_cast<void*>(uint64_t{static_cast<uint8_t>(tag)} << 56 | number);
-}
-inline Tag TagOf(void* handle) { return static_cast<Tag>(std::bit_cast<uint64_t>(handle) >> 56); }
-inline uint64_t IdOf(void* handle) { return std::bit_cast<uint64_t>(handle) & kIdMask; }
 
 // Turns NCCL's callbacks into events in a ring. The Start and End functions may run on any thread
 // at any time; they take no lock, allocate nothing and make no system call. When the reader falls
@@ -35,7 +26,7 @@ class Intake {
   explicit Intake(bool kernel_events) : kernel_events_(kernel_events) {}
 
   // Returns the communicator's context, or null if there are too many.
-  void* Open(uint32_t communicator, int rank_count, int rank);
+  void* Open(uint32_t communicator, uint64_t id, int rank_count, int rank);
   // Returns the communicator, if the context was open. Later callbacks with it are ignored.
   std::optional<uint32_t> Close(void* context);
 

@@ -26,6 +26,7 @@ constexpr milliseconds kLongestWaitAtExit{500};
 Recorder::Recorder(NcclMode mode, const Options& options, Process process)
     : kernel_events_(mode.kernel_events),
       intake_(mode.kernel_events),
+      network_steps_(options.network_steps ? std::make_unique<NetworkSteps>() : nullptr),
       sink_(*new BlockSink(options, std::move(process))),
       tracker_(mode) {
   StartBackgroundThread("laggard-collect", [this] { Run(); });
@@ -80,8 +81,18 @@ void Recorder::CollectAll() {
   }
 }
 
+Block Recorder::TakeBlock() {
+  if (!network_steps_) return tracker_.TakeBlock();
+  if (network_steps_->ran_out_of_paths()) {
+    tracker_.Note("a process sends to too many peers, so the network steps to some are left out");
+  }
+  Block block = tracker_.TakeBlock();
+  block.network_sends = network_steps_->Take();
+  return block;
+}
+
 void Recorder::Flush() {
-  sink_.Add(tracker_.TakeBlock());
+  sink_.Add(TakeBlock());
   next_flush_ns_ = now_ns_ + kFlushNs;
 }
 
@@ -100,8 +111,9 @@ uint32_t Recorder::DeviceOf(const Communicator& communicator,
 void* Recorder::Open(Communicator communicator, const std::optional<CurrentGpu>& gpu) {
   const std::scoped_lock lock(mutex_);
   if (exiting_) return nullptr;
-  void* context = intake_.Open(next_index_, communicator.size, communicator.rank);
+  void* context = intake_.Open(next_index_, communicator.id, communicator.size, communicator.rank);
   if (context == nullptr) return nullptr;
+  if (network_steps_) network_steps_->Open(context, communicator.size);
   communicator.index = next_index_++;
   communicator.device = DeviceOf(communicator, gpu);
   if (gpu) communicator.gpu = gpu->gpu;
@@ -114,11 +126,12 @@ void* Recorder::Open(Communicator communicator, const std::optional<CurrentGpu>&
 
 // Returns true if the process may be about to die, so that its last blocks are worth waiting for.
 bool Recorder::End(uint32_t communicator) {
-  members_.erase(communicator);
+  void* context = members_.extract(communicator).mapped().context;
   const bool last = members_.empty();
   if (last) tracker_.SettleCalls(INT64_MAX);
   tracker_.ReleaseAtEnd(communicator);
-  Block block = tracker_.TakeBlock();
+  Block block = TakeBlock();
+  if (network_steps_) network_steps_->Close(context);
   block.life->exited = last;
   const bool work_is_left = std::ranges::any_of(
       block.life->unfinished, [&](const Operation& o) { return o.communicator == communicator; });

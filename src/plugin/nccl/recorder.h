@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -12,6 +13,7 @@
 #include "plugin/block_sink.h"
 #include "plugin/nccl/gpu.h"
 #include "plugin/nccl/intake.h"
+#include "plugin/nccl/network_steps.h"
 #include "plugin/nccl/tracker.h"
 
 namespace laggard::plugin {
@@ -25,6 +27,7 @@ class Recorder {
   ~Recorder() = delete;
 
   Intake& intake() { return intake_; }
+  NetworkSteps* network_steps() { return network_steps_.get(); }  // null when off
   bool kernel_events() const { return kernel_events_; }
 
   // Tells the user once and without delay, on standard error and in the report.
@@ -45,12 +48,14 @@ class Recorder {
   void Run();
   void Collect();
   void CollectAll();
+  Block TakeBlock();
   void Flush();
   bool End(uint32_t communicator);
   uint32_t DeviceOf(const Communicator& communicator, const std::optional<CurrentGpu>& gpu);
 
   const bool kernel_events_;
   Intake intake_;
+  const std::unique_ptr<NetworkSteps> network_steps_;
   BlockSink& sink_;
 
   std::timed_mutex mutex_;  // callbacks never take it

@@ -23,7 +23,7 @@ endforeach()
 # compile commands, where each would be linted again.
 get_target_property(in_process laggard_plugin_objects SOURCES)
 list(APPEND in_process ../../config/options.cc)
-foreach(name frame messages operation_columns segment_files writer)
+foreach(name frame messages new_identity operation_columns segment_files writer)
   list(APPEND in_process ../../recording/${name}.cc)
 endforeach()
 set(address_flags -fsanitize=address,undefined -fno-sanitize-recover=all)

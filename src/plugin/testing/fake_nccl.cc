@@ -13,6 +13,9 @@ namespace {
 // One for the process, as in NCCL. A plugin may keep its address.
 int event_mask = 0;
 
+// Until a step is sent, its size is left over from another.
+constexpr size_t kStaleBytes = 12345;
+
 void DiscardLog(int, unsigned long, const char*, int, const char*, ...) {}
 
 void Check(abi::Result result) {
@@ -161,6 +164,36 @@ void FakeNccl::End(const NcclTask& task, int64_t gpu_ns) {
   for (uint8_t channel = 0; channel < task.channel_count; ++channel) {
     EndChannel(task, channel, gpu_ns);
   }
+}
+
+void* FakeNccl::StartProxyOp(void* context, int peer, bool is_send) {
+  void* operation = nullptr;
+  if ((mask() & (abi::kProxyOp | abi::kProxyStep)) == 0) return operation;
+  StartEvent(context, &operation,
+             {.type = abi::kProxyOp, .proxy_op = {.peer = peer, .is_send = is_send ? 1 : 0}});
+  return operation;
+}
+
+void* FakeNccl::StartStep(void* context, void* operation) {
+  void* step = nullptr;
+  if ((mask() & abi::kProxyStep) == 0) return step;
+  StartEvent(context, &step, {.type = abi::kProxyStep, .parent = operation});
+  RecordStepState(step, abi::kProxyStepSendGpuWait, kStaleBytes);
+  return step;
+}
+
+void FakeNccl::TryToSend(void* step) {
+  RecordStepState(step, abi::kProxyStepSendPeerWait, kStaleBytes);
+}
+
+void FakeNccl::Send(void* step, size_t bytes) {
+  TryToSend(step);
+  RecordStepState(step, abi::kProxyStepSendWait, bytes);
+}
+
+void FakeNccl::RecordStepState(void* step, int state, size_t bytes) {
+  abi::StateArgs args{.transferred_bytes = bytes};
+  if (step != nullptr) RecordState(step, state, &args);
 }
 
 void FakeNccl::StartEvent(void* context, void** handle, const abi::DescriptorV5& event) {

@@ -73,6 +73,12 @@ class FakeNccl {
   void Start(NcclTask& task, int64_t gpu_ns);
   void End(const NcclTask& task, int64_t gpu_ns);
 
+  // What the proxy does. `context` is another process's under PXN.
+  void* StartProxyOp(void* context, int peer, bool is_send = true);
+  void* StartStep(void* context, void* operation);  // it then waits for the GPU
+  void TryToSend(void* step);
+  void Send(void* step, size_t bytes);  // `StopEvent` says that it is sent
+
   // Sends an event whatever the mask.
   void StartEvent(void* context, void** handle, const abi::DescriptorV5& event);
   void RecordState(void* handle, int state, abi::StateArgs* args);
@@ -81,6 +87,7 @@ class FakeNccl {
  private:
   void Call(const NcclComm& comm, const NcclCall& call, NcclTask& task, void* group_call);
   void StartIfAskedFor(void* context, void** handle, const abi::DescriptorV5& event);
+  void RecordStepState(void* step, int state, size_t bytes);
   void StopIfStarted(void* handle);
 
   void* library_ = nullptr;

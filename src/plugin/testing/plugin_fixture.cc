@@ -30,6 +30,7 @@ Recorded ReadAll(BlockSource& source) {
     Append(whole.clocks, block.clocks);
     Append(whole.operations, block.operations);
     Append(whole.ended, block.ended);
+    Append(whole.network_sends, block.network_sends);
     Append(whole.notes, block.notes);
     whole.complete_up_to = block.complete_up_to;
     if (block.life) whole.life = whole.lives.emplace_back(*block.life);

@@ -28,6 +28,9 @@ constexpr std::array kCalls = {
 
 void Finish(FakeNccl& nccl, NcclTask& task) {
   nccl.Start(task, plugin::ReadClockNs());
+  void* step = nccl.StartStep(task.context, nccl.StartProxyOp(task.context, 1));
+  nccl.Send(step, 4096);
+  nccl.StopEvent(step);
   nccl.End(task, plugin::ReadClockNs());
 }
 
