@@ -6,16 +6,21 @@
 #include <string>
 #include <vector>
 
+#include "agent/stack_request.h"
 #include "diagnosis/hang_watch.h"
+#include "launch/live_lateness.h"
 #include "recording/reader.h"
 
 namespace laggard {
 
 // Follows a folder while a job records into it, and words what is to be said of hangs: each is
 // announced once, and withdrawn if the job moves on. The text is empty when there is no news.
+//
+// With `asks_for_stacks` it also leaves requests for the agents in the folder: for bursts when
+// ranks are late, and for all stacks when the job stands still.
 class LiveWatch {
  public:
-  explicit LiveWatch(std::string folder) : follower_(std::move(folder)) {}
+  explicit LiveWatch(const std::string& folder, bool asks_for_stacks = false);
 
   // A hang is announced when two looks in a row find it.
   std::string Look(int64_t now_ns);
@@ -31,15 +36,33 @@ class LiveWatch {
     uint64_t operations_issued = 0;
   };
 
+  // A time in which the job has issued nothing.
+  struct Standstill {
+    uint64_t issued = 0;
+    int64_t since_ns = 0;
+    bool glanced = false;
+  };
+
   // Returns how many operations the job has issued.
   uint64_t ReadOn();
+  std::string News(uint64_t issued, int64_t now_ns);
+  void AddStacks(std::vector<Finding>& findings) const;
+  void AskForStacks(uint64_t issued, int64_t now_ns);
+  void Ask(StackRequest::Kind kind, int64_t now_ns, std::vector<StackRequest::Rank> ranks = {});
 
+  std::string folder_;
   RecordingFollower follower_;
   std::vector<Followed> followed_;
+  std::vector<std::unique_ptr<ProfileSource>> profiles_;
   HangWatch watch_;
   std::optional<std::vector<RankIdentity>> suspects_;
   std::optional<uint64_t> issued_when_announced_;
   bool ends_in_short_wait_ = false;
+
+  std::optional<LiveLateness> lateness_;  // only if it asks for stacks
+  Standstill standstill_;
+  int dumps_of_hang_ = 0;
+  int64_t next_dump_ns_ = 0;
 };
 
 }  // namespace laggard

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <iostream>
 
+#include "config/options.h"
 #include "launch/child.h"
 #include "launch/live_watch.h"
 #include "launch/say.h"
@@ -28,7 +29,8 @@ Watched WatchUntilEnd(int socket, const RunIdentity& run) {
   std::optional<int> news;
   if (run.speaks()) {
     try {
-      LiveWatch watch(run.folder);
+      const Options options = ReadOptions();
+      LiveWatch watch(run.folder, options.stacks || options.cuda_profile != kCudaProfiles.front());
       for (std::chrono::milliseconds pause = 1s; !(news = ReceiveNumber(socket, pause));) {
         const auto began = Clock::now();
         const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
