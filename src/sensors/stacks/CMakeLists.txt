@@ -4,7 +4,8 @@ laggard_module(stacks PUBLIC laggard_model PRIVATE nlohmann_json::nlohmann_json)
 set(libexec ${PROJECT_BINARY_DIR}/libexec)
 find_library(LAGGARD_LIBDW dw REQUIRED)
 find_library(LAGGARD_LIBELF elf REQUIRED)
-add_executable(laggard-unwind unwind/unwind_main.cc unwind/stopped_thread.cc unwind/unwinder.cc)
+add_executable(laggard-unwind unwind/unwind_main.cc unwind/python_collector.cc
+  unwind/stopped_thread.cc unwind/unwinder.cc)
 target_link_libraries(laggard-unwind PRIVATE laggard_stacks ${LAGGARD_LIBDW} ${LAGGARD_LIBELF})
 set_target_properties(laggard-unwind PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${libexec})
 add_dependencies(product laggard-unwind)
@@ -13,3 +14,19 @@ add_dependencies(product laggard-unwind)
 find_program(LAGGARD_PY_SPY py-spy REQUIRED)
 file(MAKE_DIRECTORY ${libexec})
 file(CREATE_LINK ${LAGGARD_PY_SPY} ${libexec}/py-spy SYMBOLIC)
+
+add_library(toy_nccl MODULE ${PROJECT_SOURCE_DIR}/tests/programs/toy_nccl.cc)
+target_link_libraries(toy_nccl PRIVATE laggard_sim Threads::Threads)
+set_target_properties(toy_nccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL add_dependencies stacks_test toy_nccl)
+
+laggard_test(samplers_test SOURCES testing/samplers_test.cc LINK laggard_agent laggard_stacks)
+add_dependencies(samplers_test laggard-unwind)
+
+add_executable(stack_cost ${PROJECT_SOURCE_DIR}/bench/stack_cost_main.cc)
+target_link_libraries(stack_cost PRIVATE laggard_agent laggard_stacks)
+target_compile_definitions(stack_cost PRIVATE
+  LAGGARD_PYTHON_JOB="${PROJECT_SOURCE_DIR}/tests/programs/python_job.py"
+  LAGGARD_TOY_NCCL="$<TARGET_FILE:toy_nccl>")
+add_dependencies(stack_cost toy_nccl)
+add_dependencies(benchmarks stack_cost)

@@ -6,12 +6,12 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <optional>
 #include <stdexcept>
 #include <string_view>
+
+#include "sensors/stacks/unwind/python_collector.h"
 
 namespace laggard::stacks {
 namespace {
@@ -53,49 +53,6 @@ std::string ReadableName(std::string_view symbol) {
   return name;
 }
 
-struct Section {
-  std::string_view bytes;
-  uint64_t address = 0;
-};
-
-Section FindSection(Elf* elf, std::string_view name) {
-  size_t names = 0;
-  if (elf_getshdrstrndx(elf, &names) != 0) return {};
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
-    GElf_Shdr header{};
-    if (gelf_getshdr(section, &header) == nullptr) continue;
-    const char* own_name = elf_strptr(elf, names, header.sh_name);
-    if (own_name == nullptr || own_name != name) continue;
-    const Elf_Data* data = elf_rawdata(section, nullptr);
-    if (data == nullptr || data->d_buf == nullptr) break;
-    return {{static_cast<const char*>(data->d_buf), data->d_size}, header.sh_addr};
-  }
-  return {};
-}
-
-template <typename Number>
-Number NumberAt(std::string_view bytes, size_t offset) {
-  Number number{};
-  std::memcpy(&number, &bytes[offset], sizeof number);
-  return number;
-}
-
-// The start of the function around `address`, from the sorted table of unwind entries.
-std::optional<int64_t> FunctionStart(const Section& table, uint64_t address) {
-  // Version 1, then how the fields are encoded: every linker writes 4-byte offsets.
-  constexpr std::string_view kUsualHead = "\x01\x1b\x03\x3b";
-  constexpr size_t kHeadBytes = 12;
-  constexpr size_t kEntryBytes = 8;
-  if (!table.bytes.starts_with(kUsualHead)) return std::nullopt;
-  std::optional<int64_t> start;
-  for (size_t at = kHeadBytes; at + kEntryBytes <= table.bytes.size(); at += kEntryBytes) {
-    const auto offset = NumberAt<int32_t>(table.bytes, at);
-    if (table.address + offset > address) break;
-    start = offset;
-  }
-  return start;
-}
-
 }  // namespace
 
 Unwinder::Unwinder(pid_t pid)
@@ -128,23 +85,6 @@ std::vector<uint64_t> Unwinder::Addresses(pid_t thread) {
   return addresses;
 }
 
-// Distributions strip Python of its local names, but leave the tracing probe that lies in the
-// collector's main function. A probe's note holds three addresses, its own first, and its names.
-bool Unwinder::IsInCollector(uint64_t address) {
-  using namespace std::string_view_literals;
-  constexpr size_t kAddressesBytes = 3 * sizeof(uint64_t);
-  Dwarf_Addr bias = 0;
-  Elf* elf = dwfl_module_getelf(dwfl_addrmodule(session_.get(), address), &bias);
-  if (elf == nullptr) return false;
-  const std::string_view probes = FindSection(elf, ".note.stapsdt").bytes;
-  const size_t names = probes.find("python\0gc__done\0"sv, kAddressesBytes);
-  if (names == std::string_view::npos) return false;
-  const Section table = FindSection(elf, ".eh_frame_hdr");
-  const std::optional<int64_t> collector =
-      FunctionStart(table, NumberAt<uint64_t>(probes, names - kAddressesBytes));
-  return collector && collector == FunctionStart(table, address - bias);
-}
-
 const std::string& Unwinder::Describe(uint64_t address) {
   std::string& text = descriptions_[address];
   if (!text.empty()) return text;
@@ -156,10 +96,15 @@ const std::string& Unwinder::Describe(uint64_t address) {
       dwfl_module_addrinfo(module, address, &offset, &symbol, nullptr, nullptr, nullptr);
   const std::string_view file =
       dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+  Dwarf_Addr bias = 0;
+  Elf* elf = dwfl_module_getelf(module, &bias);
+  std::string function = "0x";
   // Short of a match, elfutils offers the nearest label before the address.
-  const std::string function = name != nullptr && offset < symbol.st_size ? ReadableName(name)
-                               : IsInCollector(address)                   ? "gc_collect_main"
-                                                                          : "0x";
+  if (name != nullptr && offset < symbol.st_size) {
+    function = ReadableName(name);
+  } else if (elf != nullptr && IsInPythonCollector(elf, address - bias)) {
+    function = "gc_collect_main";
+  }
   // "[vdso: PID]" would differ from rank to rank.
   return text = fmt::format("{} ({})", function, file.starts_with("[vdso") ? "vdso" : file);
 }

@@ -26,8 +26,6 @@ class Unwinder {
   const std::string& Describe(uint64_t address);
 
  private:
-  bool IsInCollector(uint64_t address);
-
   std::string root_;
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
   std::map<uint64_t, std::string> descriptions_;

@@ -1,0 +1,435 @@
+// The samplers on real processes, and the agent's use of them.
+
+#include <fcntl.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <sstream>
+#include <thread>
+#include <utility>
+
+#include "agent/stack_profiler.h"
+#include "agent/stack_request.h"
+#include "base/time.h"
+#include "recording/reader.h"
+#include "sensors/stacks/deep_sampler.h"
+#include "sensors/stacks/steady_sampler.h"
+#include "support/files.h"
+
+namespace laggard::stacks {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+using ::testing::StartsWith;
+
+bool Eventually(const std::function<bool()>& condition) {
+  for (int tries = 0; tries < 3000 && !condition(); ++tries) std::this_thread::sleep_for(20ms);
+  return condition();
+}
+
+Tools BuiltTools() { return FindTools("", test::BuiltPath("tests/samplers_test")); }
+
+// "main;outer;inner off", for each stack.
+std::vector<std::string> Lines(const std::vector<Profile>& profiles) {
+  std::vector<std::string> lines;
+  for (const Profile& profile : profiles) {
+    for (const StackTime& stack : profile.stacks) {
+      std::string& line = lines.emplace_back(stack.main_thread ? "main" : "other");
+      for (size_t i = 1; i < stack.frames.size(); ++i)
+        line += ";" + profile.frames[stack.frames[i]].name;
+      line += stack.off_cpu ? " off" : " on";
+    }
+  }
+  return lines;
+}
+
+std::vector<std::string> Lines(const std::vector<SampledStack>& stacks) {
+  Profile profile;
+  Fill(stacks, profile);
+  return Lines({profile});
+}
+
+TEST(Folded, GivesThreadsFramesAndEqualSharesOfTheTime) {
+  Profile profile{.end_ns = 4 * kSecondNs};
+  Fill(ParseFolded("thread (7): MainThread;<module> (/a (1)/t;x.py:9);f (/a/t.py:2) 3\n"
+                   "thread (7): MainThread;<module> (/a (1)/t;x.py:9) 1\n"
+                   "thread (8): pool 4\n",
+                   7, false),
+       profile);
+  EXPECT_THAT(Lines({profile}), ElementsAre("main;<module> on", "main;<module>;f on", "other on"));
+  EXPECT_THAT(profile.frames, Contains(Frame{FrameKind::kPython, "<module>", "/a (1)/t;x.py", 9}));
+  EXPECT_THAT(profile.frames, Contains(Frame{FrameKind::kThread, "pool"}));
+  EXPECT_EQ(profile.stacks[1].ns, 3 * kSecondNs);
+  EXPECT_EQ(profile.stacks[1].count, 3);
+}
+
+TEST(Folded, NamesNoAddressAndFindsTheMainThreadOfAnOldPython) {
+  const auto stacks = ParseFolded(
+      "thread (0x7F01);0x7f1 (/lib/libc.so.6);<module> (/bin/train:3);f (/bin/train:1);"
+      "0x7f2 (/x/liby.so);0x7f3 (/x/liby.so);A::operator() (a.cc:5) 2\n"
+      "thread (0x7F02);_bootstrap (threading.py:1) 2\n",
+      7, true);
+  EXPECT_THAT(Lines(stacks),
+              ElementsAre("main;<module>;f;[liby.so];A::operator() on", "other;_bootstrap on"));
+  EXPECT_EQ(stacks[0].frames[1].kind, FrameKind::kPython);
+  EXPECT_EQ(stacks[0].frames[3].kind, FrameKind::kNative);
+}
+
+TEST(Folded, LeavesOutWhatMakesNoSense) {
+  EXPECT_THAT(
+      ParseFolded("\nnoise 3\nthread (x) 1\nthread (1) -1\nthread (1);f (t.py:1) 1", 1, true),
+      IsEmpty());
+  for (const char* json :
+       {"", "[1]", R"([{"thread_id": "x"}])", R"([{"thread_id": 1, "frames": [{}]}])"})
+    EXPECT_THAT(ParseDump(json, 1), IsEmpty()) << json;
+}
+
+TEST(OffCpu, ALineIsAWaitIfTheSamplerOfRunningThreadsMissesIt) {
+  const auto parse = [](int runs, int waits, int both, int unseen) {
+    std::ostringstream text;
+    text << "thread (1);runs (t.py:1) " << runs << "\nthread (1);waits (t.py:2) " << waits
+         << "\nthread (1);both (t.py:3) " << both << "\nthread (1);unseen (t.py:4) " << unseen
+         << "\n";
+    return ParseFolded(text.str(), 1, false);
+  };
+  OffCpuLines lines;
+  lines.Learn(parse(50, 50, 200, 0), parse(41, 0, 100, 0));
+  std::vector<SampledStack> stacks = parse(10, 10, 10, 70);
+  EXPECT_DOUBLE_EQ(lines.UnknownShare(stacks), 0.7);
+  lines.Mark(stacks, 0.85);
+  EXPECT_THAT(Lines(stacks), ElementsAre("main;runs on", "main;both on", "main;waits off",
+                                         "main;both off", "main;unseen off"));
+  stacks = parse(10, 10, 10, 70);
+  lines.Mark(stacks, 0.15);
+  EXPECT_THAT(Lines(stacks), Contains("main;unseen on"));
+}
+
+TEST(Denial, SaysWhatWouldAllowTracing) {
+  const auto why = [](const std::string& user, const std::string& scope) {
+    const test::TempDir proc;
+    proc.Write("self/status", "Uid:\t1000\t1000\n");
+    proc.Write("7/status", "Uid:\t" + user + "\t" + user + "\n");
+    proc.Write("sys/kernel/yama/ptrace_scope", scope + "\n");
+    return Target(7, proc.path()).WhyUnreadable();
+  };
+  EXPECT_THAT(why("1001", "0"), HasSubstr("another user (1001)"));
+  EXPECT_THAT(why("1000", "1"), HasSubstr("sysctl kernel.yama.ptrace_scope=0"));
+  EXPECT_THAT(why("1000", "2"), HasSubstr("CAP_SYS_PTRACE"));
+  EXPECT_THAT(why("1000", "3"), HasSubstr("at boot"));
+  EXPECT_THAT(why("1000", "0"), HasSubstr("undumpable"));
+}
+
+TEST(StackRequestFile, IsTakenOnlyIfWellFormedAndPlain) {
+  const test::TempDir folder;
+  const std::string name(kStackRequestName);
+  const StackRequest request{7, StackRequest::Kind::kHang, {{"a b", 12}, {"", 3}}};
+  ASSERT_TRUE(WriteStackRequest(folder.path(), request));
+  EXPECT_EQ(ReadStackRequest(folder.path()), request);
+
+  fs::rename(folder.path() / name, folder.path() / "other");
+  fs::create_symlink("other", folder.path() / name);
+  EXPECT_FALSE(ReadStackRequest(folder.path()));
+  RemoveStackRequest(folder.path());
+  ASSERT_EQ(mkfifo((folder.path() / name).c_str(), 0600), 0);
+  EXPECT_FALSE(ReadStackRequest(folder.path()));
+  RemoveStackRequest(folder.path());
+
+  std::string many;
+  for (int rank = 1; rank <= 9; ++rank) many += std::to_string(rank) + " h\n";
+  for (const std::string& rest : std::vector<std::string>{
+           "1 burst\n5 h\n", "1 kill\nend\n", "-1 burst\nend\n", "1 burst\n-1 h\nend\n",
+           "1 burst\n" + many + "end\n", "1 burst\n5 " + std::string(5000, 'h') + "\nend\n"}) {
+    folder.Write(name, "laggard-stack-request " + rest);
+    EXPECT_FALSE(ReadStackRequest(folder.path())) << rest.substr(0, 40);
+  }
+}
+
+TEST(AllowanceOfBursts, GivesAFewAndThenOneNowAndThen) {
+  Allowance allowance(3, 100, 10);
+  std::vector<int64_t> taken;
+  for (int64_t now = 1000; now < 1300; ++now) {
+    if (allowance.Take(now)) taken.push_back(now);
+  }
+  EXPECT_THAT(taken, ElementsAre(1000, 1010, 1020, 1100, 1200));
+}
+
+class RealProcess : public testing::Test {
+ protected:
+  ~RealProcess() override {
+    if (pid_ > 0) kill(pid_, SIGKILL);
+    if (pid_ > 0) waitpid(pid_, nullptr, 0);
+  }
+
+  void Start(const char* activity, const char* python = "python3") {
+    const std::string script = test::SourcePath("tests/programs/python_target.py");
+    const std::string out = dir_.Write("out", "");
+    pid_ = fork();
+    if (pid_ == 0) {
+      dup2(open(out.c_str(), O_WRONLY), STDOUT_FILENO);
+      execlp(python, python, script.c_str(), dir_.path().c_str(), activity, nullptr);
+      _exit(127);
+    }
+    ASSERT_TRUE(Eventually([&] { return fs::exists(dir_.path() / "ready"); }));
+  }
+
+  struct Counts {
+    int signals = -1;
+    int stops = -1;
+  };
+  Counts Stop() {
+    dir_.Write("stop", "");
+    waitpid(std::exchange(pid_, 0), nullptr, 0);
+    Counts counts;
+    std::istringstream(test::ReadFile(dir_.path() / "out")) >> counts.signals >> counts.stops;
+    return counts;
+  }
+
+  // Samples until a line has `part`, since a busy machine may give few.
+  std::vector<std::string> Until(const std::function<void()>& sample, const std::string& part) {
+    const auto has_part = [&](const std::string& line) {
+      return line.find(part) != std::string::npos;
+    };
+    for (int tries = 0; tries < 10 && std::ranges::none_of(Lines(profiles_), has_part); ++tries)
+      sample();
+    return Lines(profiles_);
+  }
+
+  void SampleSteadily(SteadySampler& sampler, std::chrono::milliseconds length = 1s) {
+    SteadySampler::Stretch stretch = sampler.Begin(100, 1s, true);
+    std::this_thread::sleep_for(length);
+    stretch.End();
+    profiles_.push_back(sampler.Collect(std::move(stretch)));
+  }
+
+  DeepSampler Deep(const Tools& tools = BuiltTools()) {
+    return {Target(pid_), pid_, tools, [this](const Profile& one) { profiles_.push_back(one); },
+            [] { return false; }};
+  }
+
+  test::TempDir dir_;
+  pid_t pid_ = 0;
+  std::vector<Profile> profiles_;
+};
+
+TEST_F(RealProcess, SteadySamplingShowsAllThreadsOnAndOffTheCpu) {
+  Start("mixed");
+  SteadySampler sampler(Target(pid_), pid_, BuiltTools());
+  for (const char* part : {"spin on", "nap off", "idle;wait;wait off"})
+    EXPECT_THAT(Until([&] { SampleSteadily(sampler); }, part), Contains(HasSubstr(part)));
+  EXPECT_THAT(Lines(profiles_), Contains("main;<module>;main;spin on"));
+  EXPECT_THAT(Lines(profiles_), Contains(AllOf(StartsWith("other"), HasSubstr("idle"))));
+  EXPECT_FALSE(profiles_.back().disturbing);
+}
+
+// A process has one tracer at most, so while this test holds that place no sampler can stop it.
+TEST_F(RealProcess, SteadySamplingAndGlancesNeedNoTracingStop) {
+  Start("spin");
+  ASSERT_EQ(ptrace(PTRACE_SEIZE, pid_, nullptr, nullptr), 0);
+  SteadySampler sampler(Target(pid_), pid_, BuiltTools());
+  EXPECT_THAT(Until([&] { SampleSteadily(sampler); }, "spin"), Contains(HasSubstr("spin")));
+  Deep().Dump(/*native=*/false);
+  EXPECT_THAT(Lines({profiles_.back()}), ElementsAre(StartsWith("main;<module>;main")));
+  Deep().Burst(1s);
+  EXPECT_THAT(profiles_.back().notes, ElementsAre(HasSubstr("already traced by samplers_test")));
+  EXPECT_FALSE(profiles_.back().disturbing);
+}
+
+// Each stop is a voluntary context switch. A page fault can be one too, but not at every sample.
+TEST_F(RealProcess, SteadySamplingNeverStopsItAndABurstDoes) {
+  const auto samples = [&] {
+    uint64_t count = 0;
+    for (const Profile& profile : profiles_) {
+      for (const StackTime& stack : profile.stacks) count += stack.count;
+    }
+    return count;
+  };
+  Start("spin");
+  SteadySampler sampler(Target(pid_), pid_, BuiltTools());
+  for (int tries = 0; tries < 20 && samples() < 50; ++tries) SampleSteadily(sampler);
+  ASSERT_GE(samples(), 50);
+  EXPECT_LT(Stop().stops, 5);
+
+  profiles_.clear();
+  for (const char* mark : {"ready", "stop"}) fs::remove(dir_.path() / mark);
+  Start("spin");
+  for (int tries = 0; tries < 20 && samples() < 20; ++tries) Deep().Burst(1s);
+  EXPECT_GE(Stop().stops, 5);
+}
+
+TEST_F(RealProcess, ABurstShowsTheCollectorUnderItsCaller) {
+  Start("collect");
+  EXPECT_THAT(
+      Until([&] { Deep().Burst(1s); }, "gc_collect_main"),
+      Contains(AllOf(StartsWith("main;<module>;main;collect;"), HasSubstr("gc_collect_main"))));
+  EXPECT_THAT(profiles_.front().stacks, IsEmpty());
+  for (const Profile& profile : profiles_) {
+    EXPECT_TRUE(profile.disturbing);
+    EXPECT_EQ(profile.kind, ProfileKind::kCpuBurst);
+  }
+}
+
+TEST_F(RealProcess, ABurstShowsTheCollectorOfAStrippedPython) {
+  const char* python = "/usr/bin/python3";
+  if (HasSymbolTable(python) || test::ReadFile(python).find("gc__done") == std::string::npos)
+    GTEST_SKIP() << "the system has no stripped Python with tracing probes";
+  Start("collect", python);
+  EXPECT_THAT(Until([&] { Deep().Burst(1s); }, "gc_collect_main"),
+              Contains(HasSubstr("gc_collect_main")));
+  EXPECT_THAT(profiles_.back().notes, ElementsAre(HasSubstr("stripped")));
+}
+
+TEST_F(RealProcess, ADumpJoinsPythonAndNativeFrames) {
+  Start("mixed");
+  EXPECT_THAT(Until([&] { Deep().Dump(/*native=*/true); }, "PyThread_acquire_lock"),
+              Contains(AllOf(StartsWith("other;_bootstrap;"), HasSubstr(";idle;wait;wait;"),
+                             HasSubstr("PyThread_acquire_lock"), Not(HasSubstr("EvalFrame")))));
+  EXPECT_EQ(profiles_.back().kind, ProfileKind::kHang);
+  EXPECT_EQ(profiles_.back().stacks.size(), 2);
+}
+
+// Real-time signals are queued, so each one sent must be caught.
+TEST_F(RealProcess, NoSignalIsLostAndItRunsOnWheneverTheSamplerIsKilled) {
+  Start("signals");
+  std::atomic<bool> done = false;
+  int sent = 0;
+  std::thread sender([&] {
+    for (; !done; std::this_thread::sleep_for(100us))
+      sent += sigqueue(pid_, SIGRTMIN, {}) == 0 ? 1 : 0;
+  });
+  Deep().Burst(1s);
+  for (int life_ms = 20; life_ms < 60; ++life_ms) {
+    const ToolProcess killed({BuiltTools().unwinder, std::to_string(pid_), "100000", "5"}, 10s);
+    std::this_thread::sleep_for(std::chrono::milliseconds(life_ms));
+  }
+  done = true;
+  sender.join();
+  EXPECT_THAT(profiles_.back().notes, ElementsAre(HasSubstr("real-time signals")));
+  EXPECT_TRUE(
+      Eventually([&] { return std::cmp_equal(fs::file_size(dir_.path() / "caught"), sent); }));
+  const Counts counts = Stop();
+  EXPECT_EQ(counts.signals, sent);
+  EXPECT_GT(counts.stops, 0);
+}
+
+TEST_F(RealProcess, APySpyThatIsFrozenWhileItHoldsTheRankLetsGoInTime) {
+  Start("spin");
+  const Target target(pid_);
+  std::thread burst([&] { Deep().Burst(2s); });
+  const auto tracer = [&] {
+    const std::string status = test::ReadFile("/proc/" + std::to_string(pid_) + "/status");
+    return std::stoi(status.substr(status.find("TracerPid:") + 10));
+  };
+  bool frozen = false;
+  for (const auto end = ToolProcess::Clock::now() + 2s;
+       !frozen && ToolProcess::Clock::now() < end;) {
+    const pid_t holder = tracer();
+    if (holder == 0 || kill(holder, SIGSTOP) != 0) continue;
+    std::this_thread::sleep_for(20ms);
+    frozen = target.Thread(pid_)->state == 't';
+    if (!frozen) kill(holder, SIGCONT);
+  }
+  burst.join();
+  if (frozen) {
+    EXPECT_THAT(profiles_.back().notes, ElementsAre(HasSubstr("did not end in time")));
+  }
+  EXPECT_EQ(tracer(), 0);
+  EXPECT_EQ(Stop().signals, 0);
+}
+
+TEST_F(RealProcess, ASamplerEndsWithTheThreadThatStartedIt) {
+  Start("spin");
+  std::optional<ToolProcess> tool;
+  std::thread([&] {
+    tool.emplace(std::vector<std::string>{BuiltTools().py_spy, "record", "--nonblocking", "-f",
+                                          "raw", "-o", kToolResultPath, "-p", std::to_string(pid_)},
+                 300s);
+    EXPECT_FALSE(tool->AwaitEnd(ToolProcess::Clock::now() + 300ms));
+  }).join();
+  EXPECT_TRUE(tool->AwaitEnd(ToolProcess::Clock::now() + 60s));
+}
+
+TEST_F(RealProcess, APySpyThatIsMissingOrFailsLeavesANote) {
+  Start("spin");
+  const fs::path old = dir_.Write(
+      "old", "#!/bin/sh\necho 'Error: Unsupported version of Python: 3.99' >&2; exit 1\n");
+  fs::permissions(old, fs::perms::owner_all);
+  const auto note = [&](const std::string& py_spy) {
+    SteadySampler sampler(Target(pid_), pid_, {py_spy});
+    return Eventually([&] {
+      SampleSteadily(sampler, 200ms);
+      return !profiles_.back().notes.empty();
+    })
+               ? profiles_.back().notes.front()
+               : "";
+  };
+  EXPECT_THAT(note(""), HasSubstr("pip install py-spy"));
+  EXPECT_THAT(note(dir_.path() / "none"), HasSubstr("No such file"));
+  EXPECT_THAT(note(old), AllOf(HasSubstr("Python: 3.99"), HasSubstr("knows this Python")));
+}
+
+TEST_F(RealProcess, AProgramWithoutPythonGetsANoteAndNativeBursts) {
+  pid_ = fork();
+  if (pid_ == 0) {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    mkdir((dir_.path() / "ready").c_str(), 0700);
+    for (alarm(300);;) pause();
+  }
+  ASSERT_TRUE(Eventually([&] { return fs::exists(dir_.path() / "ready"); }));
+  EXPECT_THAT(WhyNoPythonStacks(Target(pid_), BuiltTools()), HasSubstr("not in Python"));
+  EXPECT_THAT(Until([&] { Deep().Burst(1s); }, " off"),
+              Contains(AllOf(StartsWith("main;"), HasSubstr("NativeBursts_Test::TestBody;"),
+                             HasSubstr("pause off"))));
+}
+
+TEST_F(RealProcess, TheAgentBurstsOnlyTheRanksAskedForAndFlushesAtItsEnd) {
+  Start("mixed");
+  Options options = ReadOptions([](const char*) { return nullptr; });
+  options.node_dir = dir_.path();
+  options.cuda_profile = "kernels";
+  // The same process stands for two ranks, in containers of their own.
+  const fs::path folder = dir_.path() / "run";
+  const std::vector<RankProcess> ranks = {{{.host = "a", .pid = 1}, pid_, folder},
+                                          {{.host = "a", .pid = 2}, pid_, folder}};
+  fs::create_directory(folder);
+  ASSERT_TRUE(WriteStackRequest(folder, {1, StackRequest::Kind::kBurst, {{"a", 1}, {"b", 2}}}));
+  const auto read = [&](int64_t pid, ProfileKind kind) {
+    std::vector<Profile> found;
+    for (const auto& source : RecordingFollower(folder).Poll().profiles) {
+      for (Profile profile; source->Next(profile);) {
+        if (source->process().pid == pid && profile.kind == kind && !profile.stacks.empty())
+          found.push_back(profile);
+      }
+    }
+    return found;
+  };
+  StackProfiler profiler(options);
+  ASSERT_TRUE(Eventually([&] {
+    profiler.Tick(ranks);
+    return !read(1, ProfileKind::kCpuBurst).empty() && !read(2, ProfileKind::kCpu).empty();
+  }));
+  std::this_thread::sleep_for(1s);
+  const int64_t finish_ns = UnixNowNs();
+  profiler.Finish();
+  EXPECT_GT(read(2, ProfileKind::kCpu).back().end_ns, finish_ns - kSecondNs);
+  EXPECT_EQ(read(1, ProfileKind::kCpuBurst).size(), 1);
+  EXPECT_THAT(read(2, ProfileKind::kCpuBurst), IsEmpty());
+  EXPECT_TRUE(fs::exists(dir_.path() / "1.cuda-burst"));
+  EXPECT_FALSE(fs::exists(dir_.path() / "2.cuda-burst"));
+}
+
+}  // namespace
+}  // namespace laggard::stacks
