@@ -186,7 +186,7 @@ class CpuComparison::Search {
     std::optional<uint32_t> callee;
     for (; end != node; end = tree_.nodes()[end].parent) {
       const uint32_t frame = tree_.nodes()[end].frame;
-      if (!tree_.frames()[frame].name.starts_with("0x")) callee = frame;
+      if (!IsNameless(tree_.frames()[frame])) callee = frame;
     }
     return callee;
   }

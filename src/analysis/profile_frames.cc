@@ -86,7 +86,7 @@ Authorship AuthorshipOf(const Frame& frame) {
   if (frame.kind == FrameKind::kPython) return AuthorshipOfPython(frame.file);
   if (frame.kind == FrameKind::kOperator) return Authorship::kLibrary;
   const bool of_system =
-      frame.kind != FrameKind::kNative || frame.name.starts_with("0x") ||
+      frame.kind != FrameKind::kNative || IsNameless(frame) ||
       StartsWithAny(BaseName(frame.file), {"libc.", "libc-", "libpthread", "ld-", "libstdc++",
                                            "libffi", "libpython", "python", "[vdso"});
   return of_system ? Authorship::kSystem : Authorship::kRuntime;
@@ -154,6 +154,8 @@ bool WaitsForRanks(const Frame& frame, std::string_view name) {
 }
 
 }  // namespace
+
+bool IsNameless(const Frame& frame) { return StartsWithAny(frame.name, {"0x", "["}); }
 
 FrameTraits TraitsOf(const Frame& frame) {
   if (frame.kind == FrameKind::kThread) return {};

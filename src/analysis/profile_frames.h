@@ -26,6 +26,9 @@ struct FrameTraits {
   bool in_nccl = false;          // or RCCL; native code or a kernel
 };
 
+// An address, or a stand-in for a name: "[libc.so.6]".
+bool IsNameless(const Frame& frame);
+
 FrameTraits TraitsOf(const Frame& frame);
 
 // That of a stack in `outer` that goes on into a frame of `inner`.

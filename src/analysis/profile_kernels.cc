@@ -67,7 +67,7 @@ std::optional<Frame> LauncherOf(const StackTree& tree, uint32_t kernel_node) {
   for (const uint32_t node : tree.PathTo(kernel_node)) {
     Frame frame = tree.FrameAt(node);
     const Authorship authorship = TraitsOf(frame).authorship;
-    if (authorship < best || frame.name.starts_with('[')) continue;
+    if (authorship < best || IsNameless(frame)) continue;
     best = authorship;
     launcher = std::move(frame);
   }

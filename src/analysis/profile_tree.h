@@ -79,7 +79,7 @@ struct StackTimes {
 };
 
 struct Period {
-  int64_t from_ns = std::numeric_limits<int64_t>::min() / 2;
+  int64_t from_ns = std::numeric_limits<int64_t>::min() / 4;
   int64_t to_ns = std::numeric_limits<int64_t>::max() / 2;
   // A burst is left out of verdicts, so it may begin this long after the finding that caused it.
   int64_t burst_grace_ns = 0;

@@ -135,8 +135,8 @@ class FlameBuilder {
   }
 
  private:
-  // Small enough that the sum of all nodes fits, whatever a damaged file claims.
-  static int64_t Whole(double ns) { return std::llround(std::min(ns, 0x1p52)); }
+  // It must fit, whatever a damaged file claims.
+  static int64_t Whole(double ns) { return std::llround(std::min(ns, 0x1p60)); }
 
   const StackTimes* Choose(const RankProfile& profile) {
     for (const ProfileKind kind : kinds_) {

@@ -117,11 +117,12 @@ class Verdicts {
 
 class Explainer {
  public:
-  Explainer(ProfileIndex& index, Finding& finding, bool job_is_one_of_several)
+  Explainer(ProfileIndex& index, Finding& finding, bool names_job, bool names_finding)
       : index_(index),
         finding_(finding),
         period_(PeriodOf(finding)),
-        names_job_(job_is_one_of_several),
+        names_job_(names_job),
+        names_finding_(names_finding),
         subjects_(index.Subjects(finding)) {
     std::erase_if(subjects_, [&](size_t rank) { return index.sources(rank).empty(); });
   }
@@ -155,14 +156,18 @@ class Explainer {
   void AddCommand(size_t rank, ProfileKind kind, bool has_peers) {
     const std::optional<int32_t> number = index_.identity(rank).rank;
     if (!commands_.insert(kind).second || (!number && rank != subjects_.front())) return;
-    finding_.flamegraphs.push_back(
-        fmt::format("laggard flame PATH{} --finding {}{}{}{}",
-                    names_job_ && index_.job().id ? " --job " + ShellWord(*index_.job().id) : "",
-                    finding_.id, number ? fmt::format(" --rank {}", *number) : "",
-                    kind == ProfileKind::kCuda       ? " --cuda"
-                    : kind == ProfileKind::kCpuBurst ? " --native"
-                                                     : "",
-                    has_peers ? " --vs peers" : ""));
+    std::string command = "laggard flame PATH";
+    if (names_job_ && index_.job().id) command += " --job " + ShellWord(*index_.job().id);
+    if (names_finding_) {
+      command += fmt::format(" --finding {}", finding_.id);
+    } else {
+      if (finding_.start_ns) command += fmt::format(" --from {:.3f}", ToSeconds(period_.from_ns));
+      if (finding_.end_ns) command += fmt::format(" --to {:.3f}", ToSeconds(period_.to_ns));
+    }
+    if (number) command += fmt::format(" --rank {}", *number);
+    if (kind == ProfileKind::kCuda) command += " --cuda";
+    if (kind == ProfileKind::kCpuBurst) command += " --native";
+    finding_.flamegraphs.push_back(command + (has_peers ? " --vs peers" : ""));
   }
 
   std::vector<size_t> HealthyPeers(size_t rank) const {
@@ -236,6 +241,7 @@ class Explainer {
   Finding& finding_;
   const Period period_;
   const bool names_job_;
+  const bool names_finding_;
   std::vector<size_t> subjects_;  // that have profiles
   std::set<ProfileKind> commands_;
   Verdicts<CpuExcess> on_cpu_;
@@ -244,14 +250,15 @@ class Explainer {
 
 }  // namespace
 
-void ExplainWithProfiles(JobReport& job, std::span<const std::unique_ptr<ProfileSource>> profiles) {
+void ExplainWithProfiles(JobReport& job, std::span<const std::unique_ptr<ProfileSource>> profiles,
+                         bool usual_numbers) {
   if (profiles.empty()) return;
   ProfileIndex index(job, profiles);
   std::set<const ProfileSource*> own;
   for (size_t rank = 0; rank < job.ranks.size(); ++rank)
     own.insert(index.sources(rank).begin(), index.sources(rank).end());
   for (Finding& finding : job.findings)
-    Explainer(index, finding, /*job_is_one_of_several=*/own.size() < profiles.size()).Run();
+    Explainer(index, finding, /*names_job=*/own.size() < profiles.size(), usual_numbers).Run();
   for (const std::string& note : index.AllNotes()) {
     if (std::ranges::count(job.blind_spots, note) == 0) job.blind_spots.push_back(note);
   }

@@ -12,6 +12,10 @@ namespace laggard {
 // the commands that draw them, and adds the profiles' notes to the blind spots. Call it once the
 // findings have their numbers and the node checks have named their causes. `profiles` may be those
 // of any jobs, and are left rewound.
-void ExplainWithProfiles(JobReport& job, std::span<const std::unique_ptr<ProfileSource>> profiles);
+//
+// `laggard flame` numbers findings as an analysis with the default options does. After any other,
+// clear `usual_numbers`, and the commands give each finding's times instead.
+void ExplainWithProfiles(JobReport& job, std::span<const std::unique_ptr<ProfileSource>> profiles,
+                         bool usual_numbers = true);
 
 }  // namespace laggard

@@ -114,10 +114,11 @@ void DescribeCpuExcess(const CpuExcess& excess, const std::vector<RankIdentity>&
   } else if (excess.callee) {
     detail = ", mostly in " + DescribeFrame(*excess.callee);
   }
-  finding.evidence.push_back(Capitalised(
-      fmt::format("{} {} {} more than {} peers in {}{}{}.", DescribeRanks(ranks),
-                  one ? "spends" : "spend", Amount(excess.excess(), finding), one ? "its" : "their",
-                  function, excess.main_thread ? "" : " on another thread", detail)));
+  const std::string more = finding.step_s ? Amount(excess.excess(), finding) + " more"
+                                          : FormatPercent(excess.excess()) + " more of the time";
+  finding.evidence.push_back(Capitalised(fmt::format(
+      "{} {} {} than {} peers in {}{}{}.", DescribeRanks(ranks), one ? "spends" : "spend", more,
+      one ? "its" : "their", function, excess.main_thread ? "" : " on another thread", detail)));
   const bool is_first = finding.functions.empty();
   AddFunction(excess.function, excess.activity, excess.excess(), finding);
   if (!CauseIsOpen(finding) || !is_first) return;

@@ -117,6 +117,15 @@ std::optional<TorchSpan> ParseTorchSpan(std::string_view text) try {
   return TorchSpan{.kind = Kind::kDamaged};
 }
 
+bool IsOfAnotherRank(std::string_view text, int32_t merged_rank) {
+  constexpr std::string_view kKey = R"("rank":)";
+  const size_t key = text.rfind(kKey);
+  if (key == std::string_view::npos || text.find('{', key) != std::string_view::npos) return false;
+  text.remove_prefix(std::min(text.find_first_not_of(' ', key + kKey.size()), text.size()));
+  return ParseNumber<int32_t>(text.substr(0, text.find_first_of(",} \r\n")))
+             .value_or(merged_rank) != merged_rank;
+}
+
 Frame FrameOf(Kind kind, std::string_view name) {
   if (kind == Kind::kPython) return PythonFrame(name);
   if (name.starts_with("ProfilerStep#")) name = name.substr(0, name.find('#'));

@@ -37,6 +37,9 @@ struct TorchSpan {
 // Empty for other events.
 std::optional<TorchSpan> ParseTorchSpan(std::string_view text);
 
+// True if `text` is surely the event of another rank than this, which is told without parsing it.
+bool IsOfAnotherRank(std::string_view text, int32_t merged_rank);
+
 // Without what differs between ranks and steps: addresses, and the number of a step.
 Frame FrameOf(TorchSpan::Kind kind, std::string_view name);
 

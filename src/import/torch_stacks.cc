@@ -189,6 +189,9 @@ class StackBuilder {
 TracedStacks ReadTracedStacks(const TraceSelection& selection) {
   StackBuilder builder;
   const auto add = [&](std::string_view text) {
+    if (selection.shares_file && selection.merged_rank &&
+        IsOfAnotherRank(text, *selection.merged_rank))
+      return true;
     const std::optional<TorchSpan> span = ParseTorchSpan(text);
     if (span && span->kind == Kind::kDamaged) return false;
     if (span && (!selection.shares_file || span->merged_rank == selection.merged_rank))

@@ -54,7 +54,10 @@ const graph = byId("graph");
 const search = /** @type {HTMLInputElement} */ (byId("search"));
 const tip = byId("tip");
 // Small differences stay pale even where there are no large ones.
-const strongest = calls.reduce((most, c) => Math.max(most, Math.abs(c.time - c.peers)), root.time / 20);
+const strongest = calls.reduce(
+  (most, c) => Math.max(most, Math.abs(c.time - c.peers)),
+  root.time / 20,
+);
 
 const view = { zoom: root, current: root, peersWidths: false };
 /** @type {Map<Call, HTMLElement>} */
@@ -64,7 +67,10 @@ const drawn = new Map();
 function buildTree() {
   /** @type {Call[]} */
   const all = [];
-  for (const [parentId, frame, line, own, offCpu, peersOwn] of [[-1, -1, 0, 0, 0, 0], ...data.nodes]) {
+  for (const [parentId, frame, line, own, offCpu, peersOwn] of [
+    [-1, -1, 0, 0, 0, 0],
+    ...data.nodes,
+  ]) {
     const [name, file, kind] = data.frames[frame] ?? ["all", "", "thread"];
     const parent = all[parentId] ?? null;
     const place = { id: all.length, depth: parent ? parent.depth + 1 : 0, parent, children: [] };
@@ -112,11 +118,15 @@ const placeOf = (call) => call.file + (call.file && call.line > 0 ? `:${call.lin
 /** @param {Call} call */
 const shortPlaceOf = (call) => placeOf(call).replace(/.*\//, "");
 /** @param {Call} call */
-const labelOf = (call) => [call.name.replace(/^void /, ""), element("small", "", shortPlaceOf(call))];
+const shortNameOf = (call) => call.name.replace(/^void |\(anonymous namespace\)::/g, "");
+/** @param {Call} call */
+const labelOf = (call) => [shortNameOf(call), element("small", "", shortPlaceOf(call))];
 
 /** @param {Call} call */
 function matches(call) {
-  return call !== root && `${call.name} ${call.file}`.toLowerCase().includes(search.value.toLowerCase());
+  return (
+    call !== root && `${call.name} ${call.file}`.toLowerCase().includes(search.value.toLowerCase())
+  );
 }
 
 /** @param {Call} call */
@@ -135,8 +145,11 @@ function describe(call) {
 
 /** @type {(call: Call, left: number, width: number, pixels: number) => HTMLElement} */
 function drawCall(call, left, width, pixels) {
-  const excess = call.time - call.peers;
-  const box = element("div", `frame ${!data.differential ? call.kind : excess > 0 ? "more" : "less"}`);
+  const excess = call === root ? 0 : call.time - call.peers;
+  const box = element(
+    "div",
+    `frame ${!data.differential ? call.kind : excess > 0 ? "more" : "less"}`,
+  );
   if (width * pixels >= NARROWEST_LABEL_PX) box.append(...labelOf(call));
   box.dataset.id = String(call.id);
   box.style.left = `${100 * left}%`;
@@ -220,7 +233,9 @@ function drawLegend() {
     ? Object.entries({ more: "more than its peers", less: "less" })
     : Object.entries(KIND_NAMES).filter(([kind]) => kinds.has(kind));
   if (root.offCpu > 0) entries.push(["off-cpu", "off the CPU"]);
-  byId("legend").append(...entries.map(([kind, text]) => element("span", "", element("i", kind), text)));
+  byId("legend").append(
+    ...entries.map(([kind, text]) => element("span", "", element("i", kind), text)),
+  );
 }
 
 // The functions with most time of their own, or with the largest excess of it.
@@ -230,21 +245,33 @@ function drawTop() {
   for (const call of calls.slice(1)) {
     const key = `${call.name}\n${call.file}`;
     const sums = functions.get(key) ?? { call, own: 0, peers: 0 };
-    functions.set(key, { call: sums.call, own: sums.own + call.own, peers: sums.peers + call.peersOwn });
+    functions.set(key, {
+      call: sums.call,
+      own: sums.own + call.own,
+      peers: sums.peers + call.peersOwn,
+    });
   }
-  const rows = [...functions.values()].filter((sums) => sums.own > sums.peers);
+  const rows = [...functions.values()].filter((sums) => sums.own - sums.peers > root.time / 1000);
+  if (rows.length === 0) return;
   rows.sort((a, b) => b.own - b.peers - (a.own - a.peers));
   const heads = data.differential
     ? ["Largest excess in own time", "this rank", "peers", "excess"]
     : ["Most own time", "time", "share"];
   byId("top").append(element("tr", "", ...heads.map((head) => element("th", "", head))));
   for (const { call, own, peers } of rows.slice(0, TOP_ROWS)) {
-    const button = element("button", "", call.name, element("span", "quiet", ` ${shortPlaceOf(call)}`));
+    const button = element(
+      "button",
+      "",
+      shortNameOf(call),
+      element("span", "quiet", ` ${shortPlaceOf(call)}`),
+    );
     button.addEventListener("click", () => {
       search.value = call.name;
       zoomTo(root);
     });
-    const figures = data.differential ? [duration(peers), signed(own - peers)] : [percent(own, root.time)];
+    const figures = data.differential
+      ? [duration(peers), signed(own - peers)]
+      : [percent(own, root.time)];
     const cells = [button, duration(own), ...figures].map((cell) => element("td", "", cell));
     byId("top").append(element("tr", "", ...cells));
   }
