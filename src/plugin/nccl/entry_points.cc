@@ -181,7 +181,7 @@ void* Start(Intake& intake, void* context, void** /*handle*/, const abi::Descrip
 }
 
 template <typename Descriptor>
-abi::Result StartEvent(void* context, void** handle, Descriptor* event) {
+[[gnu::noinline]] abi::Result StartEvent(void* context, void** handle, Descriptor* event) {
   Recorder* recorder = CurrentRecorder();
   *handle = recorder != nullptr ? Start(recorder->intake(), context, handle, *event) : nullptr;
   return abi::kSuccess;
@@ -190,7 +190,7 @@ abi::Result StartEvent(void* context, void** handle, Descriptor* event) {
 // An operation's stop means only "enqueued", and a channel's end comes as a state.
 abi::Result StopEvent(void* /*handle*/) { return abi::kSuccess; }
 
-abi::Result RecordEventState(void* handle, int state, abi::StateArgs* args) {
+[[gnu::noinline]] abi::Result RecordEventState(void* handle, int state, abi::StateArgs* args) {
   Recorder* recorder = CurrentRecorder();
   if (state == abi::kKernelChStop && args != nullptr && recorder != nullptr) {
     recorder->intake().EndChannel(handle, args->timer_ns);
