@@ -22,7 +22,7 @@ endforeach()
 # All that runs in the job's process, as one unit for each sanitizer. They are kept out of the
 # compile commands, where each would be linted again.
 get_target_property(in_process laggard_plugin_objects SOURCES)
-list(APPEND in_process ../../config/options.cc)
+list(APPEND in_process ../../config/options.cc ../../config/node_folder.cc)
 foreach(name frame messages new_identity operation_columns segment_files writer)
   list(APPEND in_process ../../recording/${name}.cc)
 endforeach()
