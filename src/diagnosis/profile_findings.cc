@@ -51,6 +51,7 @@ class Sample {
         return i < kMostPeers || by_kind_[kind].empty();
       };
       if (std::ranges::none_of(wanted, lacking)) break;
+      if (i >= kMostPeers && index.sources(ranks[i]).front()->costly()) break;  // no bursts there
       const RankProfile profile = index.Read(ranks[i], period, tree);
       for (const ProfileKind kind : wanted) {
         if (profile[kind].empty() || !lacking(kind)) continue;
@@ -231,7 +232,7 @@ class Explainer {
       for (const ProfileKind kind : {ProfileKind::kCpu, ProfileKind::kCpuBurst}) {
         const std::optional<CpuExcess> shared = comparison.Shared(activity, ranks[kind]);
         if (!shared || shared->share < least_share) continue;
-        DescribeSharedActivity(*shared, finding_);
+        DescribeSharedActivity(*shared, shared->share * turns >= LostShare(finding_), finding_);
         break;
       }
     }

@@ -185,7 +185,7 @@ TEST(ProfileFindings, NeverNamesAWaitOrAnIdleThread) {
   for (const std::string wait :
        {"synchronize@torch/cuda/__init__.py:1", "cudaStreamSynchronize@libcudart.so.12",
         "barrier@torch/distributed/distributed_c10d.py:1", "0x1f@libnccl.so.2"}) {
-    EXPECT_THAT(LateIn(kStep + "23 report@train.py:50 " + wait).evidence, IsEmpty()) << wait;
+    EXPECT_THAT(LateIn(kStep + "23 report@train.py:50 " += wait).evidence, IsEmpty()) << wait;
   }
   const auto with_thread = [](const std::string& stack) {
     return Job().Add(Sampled({{kWork, 70}, {kWait, 30}, {stack, 100}}), kHealthy).Explain();

@@ -184,16 +184,16 @@ void DescribeGpuExcess(const GpuExcess& excess, const std::vector<RankIdentity>&
   }
 }
 
-void DescribeSharedActivity(const CpuExcess& excess, Finding& finding) {
+void DescribeSharedActivity(const CpuExcess& excess, bool covers_whole_loss, Finding& finding) {
   // Profiles do not show single steps. Only the collector is known to come at uneven times.
   const bool certain = excess.activity == Activity::kGarbageCollection;
   finding.evidence.push_back(fmt::format(
       "On average a rank spends {} in {}, {}.", Amount(excess.share, finding),
       InWords(excess.activity),
       certain ? "which stops each rank at a different moment"
-              : "enough to explain the wait if it falls on each rank in different steps"));
+              : "which explains much of the wait if it falls on each rank in different steps"));
   AddFunction(excess.function, excess.activity, excess.share, finding);
-  if (certain) DropAdvice(finding, {"Balance sequence lengths"});
+  if (certain && covers_whole_loss) DropAdvice(finding, {"Balance sequence lengths"});
   finding.advice.emplace_back(WordsFor(excess.activity).advice);
 }
 

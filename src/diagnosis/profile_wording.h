@@ -17,7 +17,7 @@ void DescribeCpuExcess(const CpuExcess& excess, const std::vector<RankIdentity>&
 void DescribeGpuExcess(const GpuExcess& excess, const std::vector<RankIdentity>& ranks,
                        Finding& finding);
 // Of a rotating imbalance. `excess` is the mean of the ranks that were read.
-void DescribeSharedActivity(const CpuExcess& excess, Finding& finding);
+void DescribeSharedActivity(const CpuExcess& excess, bool covers_whole_loss, Finding& finding);
 
 std::string_view Name(Activity activity);  // as in the JSON report; empty for none
 std::string_view InWords(Activity activity);
