@@ -34,6 +34,8 @@ constexpr size_t kMostRanks = 8;
 // Just short of the stretches in which a new rank is sampled faster, so that the start of the first
 // ordinary one is measured.
 constexpr auto kOpening = 5900ms;
+// A py-spy's CPU time counts only then.
+constexpr auto kUntilOpeningIsCollected = 2s;
 constexpr const char* kUsage =
     "usage: stack_cost [PAIRS [SECONDS]]\n"
     "Samples one job for SECONDS (20, the longest stretch) and leaves it alone for as long, PAIRS\n"
@@ -148,23 +150,20 @@ bool Run(int pair_count, std::chrono::seconds length) {
   Job job(folder.path(), ranks);
   std::this_thread::sleep_for(1s);
 
-  // The CPU time of the opening alone, to be taken off that of each pair.
-  const auto sample = [&](Pair& pair, Clock::duration steady) {
-    const double before_s = UsageSoFar().cpu_s;
-    {
-      StackProfiler profiler(options);
-      pair.opening = Pass(kOpening, &profiler, job);
-      pair.on = Pass(steady, &profiler, job);
-    }
-    return UsageSoFar().cpu_s - before_s;
-  };
-  Pair unused;
-  const double opening_cpu_s = sample(unused, 0s);
   std::vector<Pair> pairs(pair_count);
+  double opening_cpu_s = 0;
   double steady_cpu_s = 0;
   for (size_t i = 0; i < pairs.size(); ++i) {
     if (i % 2 == 0) pairs[i].off = Pass(length, nullptr, job);
-    steady_cpu_s += sample(pairs[i], length) - opening_cpu_s;
+    StackProfiler profiler(options);
+    const double before_s = UsageSoFar().cpu_s;
+    pairs[i].opening = Pass(kOpening, &profiler, job);
+    pairs[i].on = Pass(kUntilOpeningIsCollected, &profiler, job);
+    const double between_s = UsageSoFar().cpu_s;
+    pairs[i].on.end_ns = Pass(length - kUntilOpeningIsCollected, &profiler, job).end_ns;
+    profiler.Finish();
+    opening_cpu_s += (between_s - before_s) / pair_count;
+    steady_cpu_s += UsageSoFar().cpu_s - between_s;
     if (i % 2 == 1) pairs[i].off = Pass(length, nullptr, job);
   }
   const Usage usage = UsageSoFar();
@@ -211,7 +210,7 @@ int main(int argc, char** argv) try {
   };
   const int pairs = number(1, 3);
   const int seconds = number(2, 20);
-  if (pairs < 2 || seconds < 1 || argc > 3 || pairs * (2.0 * seconds + 8) > 550) {
+  if (pairs < 2 || seconds < 3 || argc > 3 || pairs * (2.0 * seconds + 8) > 550) {
     std::fputs(laggard::kUsage, stderr);
     return argc == 2 && std::string_view(argv[1]) == "--help" ? 0 : 2;
   }

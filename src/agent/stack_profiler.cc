@@ -11,7 +11,7 @@
 namespace laggard {
 namespace {
 
-constexpr std::chrono::seconds kLongestFinish(5);
+constexpr std::chrono::seconds kLongestFinish(10);
 
 using Ranks = std::vector<std::shared_ptr<RankStacks>>;
 
@@ -48,6 +48,7 @@ struct StackProfiler::State {
   std::mutex mutex;
   std::condition_variable changed;
   Ranks ranks;
+  std::vector<std::weak_ptr<RankStacks>> left;  // their threads hold them until all is written
   bool ticked = false;
   bool finished = false;
 };
@@ -63,10 +64,12 @@ void StackProfiler::Tick(std::span<const RankProcess> ranks) {
   const std::scoped_lock lock(state.mutex);
   if (state.finished || (ranks.empty() && state.ranks.empty())) return;
   std::erase_if(state.ranks, [&](const std::shared_ptr<RankStacks>& known) {
-    const bool gone = std::ranges::count(ranks, known->rank()) == 0;
-    if (gone) known->End();
-    return gone;
+    if (std::ranges::count(ranks, known->rank()) > 0) return false;
+    known->End();
+    state.left.push_back(known);
+    return true;
   });
+  std::erase_if(state.left, [](const auto& rank) { return rank.expired(); });
   for (const RankProcess& rank : ranks) {
     if (std::ranges::count(state.ranks, rank, &RankStacks::rank) > 0) continue;
     const auto added = state.ranks.emplace_back(std::make_shared<RankStacks>(rank, state.options));
@@ -77,6 +80,11 @@ void StackProfiler::Tick(std::span<const RankProcess> ranks) {
     state.threads.Start([shared = state_] { shared->PassOnRequests(); });
   state.ticked = true;
   state.changed.notify_all();
+}
+
+bool StackProfiler::IsWritingLastStretches() const {
+  const std::scoped_lock lock(state_->mutex);
+  return !std::ranges::all_of(state_->left, [](const auto& rank) { return rank.expired(); });
 }
 
 void StackProfiler::Finish() {

@@ -21,8 +21,11 @@ class StackProfiler {
   // Call it about once a second, and sooner for a new rank, with all live ranks. It never blocks.
   void Tick(std::span<const RankProcess> ranks);
 
-  // Ends all sampling and writes the last stretch of each rank. That takes up to about a second,
-  // and is given up after five.
+  // True until the last stretch of every rank that has left is on disk. py-spy writes it only at
+  // its next sample, so at one a second that takes a few seconds.
+  bool IsWritingLastStretches() const;
+
+  // Ends all sampling and waits for the last stretches, ten seconds at most.
   void Finish();
 
  private:

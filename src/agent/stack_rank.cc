@@ -17,10 +17,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Starting py-spy costs as much as this many samples, so no stretch has fewer.
-constexpr uint64_t kFewestSamplesInStretch = 40;
+// Starting py-spy costs about as much as this many samples.
+constexpr uint64_t kSamplesInStretch = 20;
 constexpr auto kShortestStretch = 3s;
-constexpr auto kLongestStretch = 20s;
 constexpr uint64_t kMostHz = 1000;
 // A short job, and a finding that has just opened, need many samples soon.
 constexpr uint64_t kCloseLookHz = 25;
@@ -98,8 +97,7 @@ void RankStacks::SampleSteadily() {
     close_looks_ -= closely ? 1 : 0;
     lock.unlock();
     const uint64_t hz = std::clamp(options_.stacks_hz, closely ? kCloseLookHz : 1, kMostHz);
-    const auto length = std::clamp(std::chrono::seconds(kFewestSamplesInStretch / hz),
-                                   kShortestStretch, kLongestStretch);
+    const auto length = std::max(std::chrono::seconds(kSamplesInStretch / hz), kShortestStretch);
     const auto end = Clock::now() + length;
     stacks::SteadySampler::Stretch stretch = sampler.Begin(hz, length, closely);
     write_last();

@@ -399,6 +399,7 @@ TEST_F(RealProcess, TheAgentBurstsOnlyTheRanksAskedForAndFlushesAtItsEnd) {
   Start("mixed");
   Options options = ReadOptions([](const char*) { return nullptr; });
   options.node_dir = dir_.path();
+  options.stacks_hz = 25;
   options.cuda_profile = "kernels";
   // The same process stands for two ranks, in containers of their own.
   const fs::path folder = dir_.path() / "run";
@@ -423,6 +424,9 @@ TEST_F(RealProcess, TheAgentBurstsOnlyTheRanksAskedForAndFlushesAtItsEnd) {
   }));
   std::this_thread::sleep_for(1s);
   const int64_t finish_ns = UnixNowNs();
+  profiler.Tick({&ranks[1], 1});
+  EXPECT_TRUE(Eventually([&] { return !profiler.IsWritingLastStretches(); }));
+  EXPECT_GT(read(1, ProfileKind::kCpu).back().end_ns, finish_ns - kSecondNs);
   profiler.Finish();
   EXPECT_GT(read(2, ProfileKind::kCpu).back().end_ns, finish_ns - kSecondNs);
   EXPECT_EQ(read(1, ProfileKind::kCpuBurst).size(), 1);
