@@ -52,6 +52,7 @@ class PastedOutputs {
     OutputOrigin origin;
     const OutputFormat* format = nullptr;
     std::unique_ptr<OutputReader> reader;
+    size_t lines = 0;
   };
 
   void Read(std::string_view line) {
@@ -89,6 +90,7 @@ class PastedOutputs {
       stream->second.origin.host = TextMatch(label, "#") ? "" : label;
     }
     line = rest;
+    ++stream->second.lines;
     return stream->second;
   }
 
@@ -100,7 +102,15 @@ class PastedOutputs {
 
   void EndOutputs() {
     EndOutput(unlabelled_);
-    for (auto& [label, stream] : labelled_) EndOutput(stream);
+    for (auto& [label, stream] : labelled_) {
+      const size_t first = snapshots_.size();
+      EndOutput(stream);
+      // Before a line or two, a plain word is more likely a caption, as in "Error: NVRM: ...".
+      if (stream.lines > 2 || std::ranges::any_of(label, IsDigit)) continue;
+      for (size_t i = first; i < snapshots_.size(); ++i) {
+        if (snapshots_[i].node.host == label) snapshots_[i].node.host = unlabelled_.origin.host;
+      }
+    }
     labelled_.clear();
   }
 

@@ -51,7 +51,7 @@ class NvlinkReader : public OutputReader {
     } else if (Contains(LowerCase(line), "all links are inactive")) {
       link_.clear();
       Add("state", Metric::kLinkUp, 0);
-    } else if (line.starts_with("NVML: ") || line.starts_with("Unable to ")) {
+    } else if (line.starts_with("NVML: ")) {
       if (!Contains(LowerCase(line), "support")) AddGap(line);
     } else if (!link_.empty() && Contains(line, ":")) {
       ReadLinkLine(line);

@@ -87,8 +87,9 @@ std::vector<Placement> ParseTable(std::string_view text) {
   std::vector<Placement> placements;
   std::vector<std::string_view> cells;
   for (std::string_view line; lines.Next(line);) {
-    // Comments, empty rows and the rule under a Markdown header.
-    if (line.starts_with('#') || line.find_first_not_of(",;|\t -:\"") == std::string_view::npos) {
+    // Comments, empty rows, and Markdown's fence and rule.
+    if (line.starts_with('#') || line.starts_with("```") ||
+        line.find_first_not_of(",;|\t -:\"") == std::string_view::npos) {
       continue;
     }
     SplitCells(line, header->separator, cells);
