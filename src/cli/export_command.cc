@@ -8,6 +8,7 @@
 
 #include "base/staged_file.h"
 #include "base/text.h"
+#include "cli/bundle_export.h"
 #include "cli/command.h"
 #include "cli/reporting.h"
 #include "cli/scope_flags.h"
@@ -21,6 +22,8 @@ namespace fs = std::filesystem;
 struct ExportArguments {
   std::string format = "perfetto";
   std::string output;
+  int64_t finding = 0;
+  bool redact = false;
   ScopeFlags scope;
   std::vector<std::string> paths;
 };
@@ -100,6 +103,13 @@ int RunExport(const ExportArguments& arguments) {
     throw std::invalid_argument(arguments.output +
                                 ": is among the input files; choose another --output");
   }
+  if (arguments.format == "bundle") {
+    ExportBundle({arguments.paths, options, arguments.finding, arguments.redact, arguments.output});
+    return 0;
+  }
+  if (arguments.redact || arguments.finding != 0) {
+    throw std::invalid_argument("--finding and --redact need --format bundle");
+  }
   Export output(arguments);
   AnalyzePaths(arguments.paths, options, &output);
   const uint64_t written = output.Commit();
@@ -120,9 +130,11 @@ int RunExport(const ExportArguments& arguments) {
 
 Action DeclareExport(Flags& flags) {
   const auto arguments = std::make_shared<ExportArguments>();
-  flags.Choice("--format", arguments->format, {"perfetto", "parquet"},
-               "A timeline for ui.perfetto.dev, or a table of operations");
+  flags.Choice("--format", arguments->format, {"perfetto", "parquet", "bundle"},
+               "A timeline for ui.perfetto.dev, a table of operations, or a .tar.gz for a ticket");
   flags.Option("--output", arguments->output, "The file to write (required)");
+  flags.Option("--finding", arguments->finding, "The id of a bundle's finding; 0 for the first");
+  flags.Switch("--redact", arguments->redact, "Replace private names in a bundle with aliases");
   arguments->scope.Declare(flags);
   flags.Option("path", arguments->paths, "Files and folders, as for analyze");
   return [arguments] { return RunExport(*arguments); };
