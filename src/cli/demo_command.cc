@@ -37,6 +37,7 @@ void SetRankEnvironment(const sim::JobSpec& spec, int rank, const std::string& j
   const std::vector<std::pair<const char*, std::string>> variables = {
       {kEnableVariable, "1"},
       {kSimulatedVariable, "1"},
+      {kAgentVariable, "0"},
       {kDirVariable, folder},
       {kJobIdVariable, job_id},
       {kHostVariable, sim::HostName(sim::HostOf(rank))},

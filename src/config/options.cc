@@ -27,7 +27,8 @@ constexpr std::array kTable = {
                "The host's name, in place of Slurm's node name or the system's host name."},
     OptionInfo{kNetworkStepsVariable, &Options::network_steps, "0",
                "Total the network sends to each peer, so that a slow NIC or link can be named."},
-    OptionInfo{kAgentVariable, &Options::agent, "1", "`laggard run` starts an agent on the node."},
+    OptionInfo{kAgentVariable, &Options::agent, "1",
+               "`laggard run` starts an agent on the node. With 0, no agent samples the job."},
     OptionInfo{
         kNodeDirVariable, &Options::node_dir, "",
         "The node-local folder where plugin and agent meet. Unset, it is `/dev/shm/laggard-UID`."},

@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "config/options.h"
+#include "launch/cuda_setting.h"
 #include "launch/job_process.h"
 #include "launch/observer.h"
 #include "launch/plugin_setting.h"
@@ -44,6 +45,26 @@ Variables RecordingVariables(const RunIdentity& run, const LaunchOptions& option
       Say("set NCCL_ALLGATHERV_ENABLE=0, or else a Broadcast hides or corrupts timings on newer "
           "NCCL");
     }
+  }
+  return variables;
+}
+
+// What the job, the observer and the agent must agree on.
+Variables SamplingVariables(const RunIdentity& run, const LaunchOptions& options) {
+  const Options given = ReadOptions();
+  Variables variables;
+  if (options.network_steps) variables.emplace_back(kNetworkStepsVariable, "1");
+  if (!options.agent) variables.emplace_back(kAgentVariable, "0");
+  if (options.agent && given.agent) {
+    // In a container the job may have another user's number, and so another default.
+    std::error_code ignored;
+    variables.emplace_back(kNodeDirVariable, std::filesystem::absolute(NodeFolder(given), ignored));
+  }
+  if (!options.cuda_profile.empty())
+    variables.emplace_back(kCudaProfileVariable, options.cuda_profile);
+  if ((options.cuda_profile.empty() ? given.cuda_profile : options.cuda_profile) != "off") {
+    const std::string why_not = InjectCudaProfiler(PluginPath(), variables);
+    if (!why_not.empty() && run.speaks()) Say(why_not);
   }
   return variables;
 }
@@ -105,9 +126,14 @@ JobEnd Launch(const LaunchOptions& options, const PrintReport& print_report) {
   }
   Variables variables = RecordingVariables(run, options);
   variables.insert(variables.end(), plugin.variables().begin(), plugin.variables().end());
+  const Variables sampling = SamplingVariables(run, options);
+  variables.insert(variables.end(), sampling.begin(), sampling.end());
 
   JobProcess job(options.command, variables, signals);
-  Child observer([&](int socket) { Observe(socket, run, options, print_report); });
+  Child observer([&](int socket) {
+    for (const auto& [name, value] : sampling) setenv(name.c_str(), value.c_str(), 1);
+    Observe(socket, run, options, print_report);
+  });
   const JobEnd end = job.Wait();
   if (observer.HasEnded()) {
     Say("the process that reads the recordings was lost; for the report, run: laggard analyze " +

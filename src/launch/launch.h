@@ -16,6 +16,12 @@ struct LaunchOptions {
   // ./laggard-recordings.
   std::string dir;
   bool kernel_events = true;
+  // These three leave the environment's choice alone unless they are changed.
+  bool network_steps = false;
+  bool agent = true;
+  std::string cuda_profile;
+  // The `laggard` that is started as the node's agent; none is if this is empty.
+  std::filesystem::path agent_program;
   // Leaves out the remarks on settings and on where the recordings are. Hangs are still announced.
   bool quiet = false;
 };

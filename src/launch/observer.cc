@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "config/options.h"
+#include "launch/agent_link.h"
 #include "launch/child.h"
 #include "launch/live_watch.h"
 #include "launch/say.h"
@@ -47,6 +48,20 @@ Watched WatchUntilEnd(int socket, const RunIdentity& run) {
   }
   while (!news) news = ReceiveNumber(socket, 1h);
   return {*news};
+}
+
+void LinkAgent(const RunIdentity& run, const LaunchOptions& options,
+               std::optional<AgentLink>& link) {
+  if (options.agent_program.empty() || !ReadOptions().agent) return;
+  try {
+    // The copies that mpirun starts on a node have a folder each, and share one agent.
+    link.emplace(options.agent_program, run.folder,
+                 run.has_other_hosts ? run.folder.parent_path() : run.folder);
+  } catch (const std::system_error& error) {
+    if (!run.speaks()) return;
+    Say(std::string("no agent samples this node: ") + error.what() + "; set " + kNodeDirVariable +
+        " to a local folder of your own");
+  }
 }
 
 bool HasRecordings(const fs::path& folder) {
@@ -104,7 +119,11 @@ void Report(const RunIdentity& run, const Watched& watched, const LaunchOptions&
 void Observe(int socket, const RunIdentity& run, const LaunchOptions& options,
              const PrintReport& print_report) {
   const auto began = Clock::now();
+  std::optional<AgentLink> agent;
+  LinkAgent(run, options, agent);
   const Watched watched = WatchUntilEnd(socket, run);
+  if (agent && HasRecordings(run.folder)) agent->AwaitLastSample();
+  agent.reset();
   const bool started = (watched.news & kJobNeverStarted) == 0;
   if (!run.task) {
     if (started) Report(run, watched, options, print_report);

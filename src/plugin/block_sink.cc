@@ -41,6 +41,7 @@ void Prepend(std::vector<Item>& earlier, std::vector<Item>& later) {
 
 BlockSink::BlockSink(const Options& options, Process process)
     : folder_(Absolute(options.dir)),
+      announcer_(options, Absolute(NodeFolder(options)), process),
       writer_(folder_, std::move(process), options.max_disk_mb << 20) {
   StartBackgroundThread("laggard-write", [this] { Run(); });
 }
@@ -123,6 +124,8 @@ void BlockSink::Write(Item& item, uint64_t dropped) {
     ReportLoss("cannot write to " + folder_ + ": " + error.message());
   } else if (item.mark_end) {
     writer_.MarkEnd();
+  } else {
+    announcer_.Refresh(folder_);
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include "config/options.h"
 #include "model/block.h"
+#include "plugin/announcer.h"
 #include "recording/writer.h"
 
 namespace laggard::plugin {
@@ -40,6 +41,7 @@ class BlockSink {
 
   // Only the thread uses these.
   const std::string folder_;
+  Announcer announcer_;
   RecordingWriter writer_;
   uint64_t dropped_seen_ = 0;
   uint64_t io_bytes_ = 0;

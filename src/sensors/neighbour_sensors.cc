@@ -111,9 +111,12 @@ void NeighbourSensors::AddGpuUsers(std::span<const GpuProcess> users, SampleBuil
       (2 * listed_count > ranks_.size() || std::ranges::all_of(users, [&](const GpuProcess& user) {
          return processes_.Find(user.pid) != nullptr;
        }));
+  const bool has_live_ranks =
+      std::ranges::any_of(ranks_, [&](int64_t pid) { return processes_.Find(pid) != nullptr; });
   for (const GpuProcess& user : users) {
     if (!numbers_agree) {
-      if (std::ranges::count(users, user.gpu, &GpuProcess::gpu) > 1) {
+      if (has_live_ranks && processes_.Find(user.pid) == nullptr &&
+          std::ranges::count(users, user.gpu, &GpuProcess::gpu) > 1) {
         out.AddUnreadable(
             out.IndexOf({.kind = DeviceKind::kGpu, .gpu = user.gpu}), CheckName::kHostLoad,
             "several processes use the GPU, and NVML's pids are not this container's");

@@ -1,0 +1,225 @@
+#include "agent/agent.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/file.h>
+#include <sys/inotify.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <thread>
+
+#include "agent/courtesy.h"
+#include "agent/node_recorder.h"
+#include "agent/rank_list.h"
+#include "agent/stack_profiler.h"
+#include "base/error.h"
+#include "base/file_descriptor.h"
+
+namespace laggard {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kPeriod = 1s;
+// Ranks come together, and one sample serves them all.
+constexpr auto kGatherTime = 50ms;
+// The stack profiler writes a rank's last stretch within this of missing it.
+constexpr auto kLastStretchTime = 1200ms;
+
+int64_t UnixNs() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+// Slurm sends the signals that are meant for a job to all of its processes.
+int OpenSignals(bool is_in_job) {
+  for (const int signal : {SIGPIPE, SIGXFSZ, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+  sigset_t ending;
+  sigemptyset(&ending);
+  sigaddset(&ending, SIGTERM);
+  sigaddset(&ending, SIGINT);
+  if (is_in_job) std::signal(SIGHUP, SIG_IGN);
+  sigprocmask(SIG_BLOCK, &ending, nullptr);
+  return signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+void AllowManyFiles() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 8192));
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+class Agent {
+ public:
+  Agent(const AgentSettings& settings, const Options& options)
+      : settings_(settings),
+        options_(options),
+        folder_(CanonicalFolder(settings.folder)),
+        node_folder_(NodeFolder(options)),
+        signals_(OpenSignals(settings.ends_with_runs)),
+        changes_(inotify_init1(IN_CLOEXEC | IN_NONBLOCK)),
+        courtesy_(settings.ends_with_runs),
+        rank_list_(folder_) {}
+
+  void Run();
+
+ private:
+  // What exists only while there are ranks, so that an idle agent holds no GPU open.
+  struct Sampling {
+    Sampling(const Options& options, NodeRecorder::Warn warn)
+        : node(options, std::move(warn)), stacks(options) {}
+
+    NodeRecorder node;
+    StackProfiler stacks;
+  };
+
+  void TakeOffice();
+  std::vector<Marker> Markers() const;
+  bool HasRuns(std::span<const Marker> markers) const;
+  void Sample(std::vector<RankProcess> ranks);
+  void ReleaseEndedRuns(std::span<const Marker> markers);
+  bool Wait();
+
+  const AgentSettings& settings_;
+  const Options& options_;
+  const std::string folder_;
+  const std::string node_folder_;
+  const FileDescriptor signals_;
+  const FileDescriptor changes_;
+  Courtesy courtesy_;
+  RankList rank_list_;
+  std::optional<OwnMarker> marker_;
+  std::optional<Sampling> sampling_;
+  std::vector<RankProcess> ranks_;
+  Clock::time_point next_sample_;
+  Clock::time_point stacks_written_;
+  Clock::time_point next_look_;
+};
+
+void Agent::TakeOffice() {
+  marker_.reset();
+  mkdir(node_folder_.c_str(), S_IRWXU);
+  // Agents that start together take turns, but none waits long for one that was stopped.
+  const FileDescriptor turn(open(node_folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  for (int i = 0; i < 500 && flock(turn.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+       ++i) {
+    std::this_thread::sleep_for(10ms);
+  }
+  for (const Marker& other : ReadMarkers(node_folder_, nullptr, MarkerKind::kAgent)) {
+    if (other.folder != folder_) continue;
+    throw InputError(folder_, "an agent serves it already, with pid " + std::to_string(other.pid));
+  }
+  try {
+    marker_.emplace(node_folder_, Marker{MarkerKind::kAgent, folder_});
+  } catch (const std::system_error& error) {
+    throw InputError(node_folder_, error.code().message() + "; " + kNodeDirVariable +
+                                       " must name a local folder of this user's");
+  }
+  inotify_add_watch(changes_.number(), node_folder_.c_str(), IN_MOVED_TO);
+}
+
+std::vector<Marker> Agent::Markers() const {
+  return ReadMarkers(node_folder_, marker_ ? &*marker_ : nullptr);
+}
+
+bool Agent::HasRuns(std::span<const Marker> markers) const {
+  return std::ranges::any_of(markers, [&](const Marker& marker) {
+    return marker.kind == MarkerKind::kRun && IsWithin(marker.folder, folder_);
+  });
+}
+
+void Agent::Sample(std::vector<RankProcess> ranks) {
+  next_sample_ = Clock::now() + kPeriod;
+  const auto has_left = [&](const RankProcess& rank) {
+    return std::ranges::find(ranks, rank.pid, &RankProcess::pid) == ranks.end();
+  };
+  if (options_.stacks && std::ranges::any_of(ranks_, has_left)) {
+    stacks_written_ = Clock::now() + kLastStretchTime;
+  }
+  ranks_ = ranks;
+  if (!sampling_ && ranks.empty()) return;
+  if (!sampling_) sampling_.emplace(options_, settings_.say);
+  std::erase_if(ranks, [](const RankProcess& rank) { return rank.pid <= 0; });
+  courtesy_.KeepOff(ranks);
+  sampling_->stacks.Tick(ranks);
+  sampling_->node.Sample(UnixNs(), ranks_);
+  if (!ranks_.empty()) return;
+  sampling_.reset();
+  stacks_written_ = {};
+}
+
+// A run whose job has ended waits, before its report, until its marker is gone.
+void Agent::ReleaseEndedRuns(std::span<const Marker> markers) {
+  next_look_ = next_sample_;
+  for (const Marker& run : markers) {
+    if (run.kind != MarkerKind::kEndedRun || !rank_list_.Serves(run.folder, markers)) continue;
+    // Where other copies of the run go on, the last of them waits for all.
+    const bool is_last = std::ranges::none_of(markers, [&](const Marker& other) {
+      return other.kind == MarkerKind::kRun && other.folder == run.folder;
+    });
+    if (is_last && Clock::now() < stacks_written_) {
+      next_look_ = std::min(next_look_, stacks_written_);
+    } else {
+      RemoveMarker(node_folder_, run);
+    }
+  }
+}
+
+// Returns false after a signal to end.
+bool Agent::Wait() {
+  std::array<pollfd, 2> sources = {{{signals_.number(), POLLIN}, {changes_.number(), POLLIN}}};
+  const auto limit = std::chrono::ceil<std::chrono::milliseconds>(next_look_ - Clock::now());
+  poll(sources.data(), sources.size(), std::max<int>(limit.count(), 0));
+  if (sources[1].revents != 0) {
+    std::this_thread::sleep_for(kGatherTime);
+    for (std::array<char, 4096> events{};
+         read(changes_.number(), events.data(), events.size()) > 0;) {
+    }
+  }
+  return sources[0].revents == 0;
+}
+
+void Agent::Run() {
+  TakeOffice();
+  settings_.say("the agent serves the runs under " + folder_);
+  do {
+    if (!marker_->IsInPlace()) TakeOffice();
+    const std::vector<Marker> markers = Markers();
+    const bool is_needed = !settings_.ends_with_runs || HasRuns(markers);
+    std::vector<RankProcess> ranks =
+        is_needed ? rank_list_.Update(markers) : std::vector<RankProcess>();
+    if (ranks != ranks_ || Clock::now() >= next_sample_) Sample(std::move(ranks));
+    ReleaseEndedRuns(markers);
+    if (is_needed) continue;
+    // A run that began just now may have seen this agent, and started none.
+    marker_.reset();
+    if (!HasRuns(Markers())) return;
+    TakeOffice();
+  } while (Wait());
+  Sample({});
+}
+
+}  // namespace
+
+void RunAgent(const AgentSettings& settings, const Options& options) {
+  AllowManyFiles();
+  Agent(settings, options).Run();
+}
+
+std::string CanonicalFolder(const std::string& folder) {
+  std::error_code error;
+  const std::filesystem::path absolute = std::filesystem::absolute(folder, error);
+  std::filesystem::path path = std::filesystem::weakly_canonical(absolute, error);
+  if (error) path = absolute.lexically_normal();
+  return path.has_filename() ? path : path.parent_path();
+}
+
+}  // namespace laggard
