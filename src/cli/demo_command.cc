@@ -15,7 +15,10 @@
 #include "cli/command.h"
 #include "cli/reporting.h"
 #include "config/options.h"
+#include "launch/agent_link.h"
+#include "launch/job_process.h"
 #include "launch/launch.h"
+#include "sim/cpu_job.h"
 #include "sim/live_job.h"
 #include "sim/recorder.h"
 #include "sim/scenarios.h"
@@ -32,20 +35,46 @@ struct DemoFlags {
 };
 
 // A rank gets only these variables, so the user's Slurm job and settings do not reach the report.
-void SetRankEnvironment(const sim::JobSpec& spec, int rank, const std::string& job_id,
-                        const fs::path& folder) {
-  const std::vector<std::pair<const char*, std::string>> variables = {
-      {kEnableVariable, "1"},
-      {kSimulatedVariable, "1"},
-      {kAgentVariable, "0"},
-      {kDirVariable, folder},
-      {kJobIdVariable, job_id},
-      {kHostVariable, sim::HostName(sim::HostOf(rank))},
-      {"RANK", std::to_string(rank)},
-      {"LOCAL_RANK", std::to_string(rank % sim::kGpusPerHost)},
-      {"WORLD_SIZE", std::to_string(spec.ranks)}};
+void SetRankEnvironment(int rank, int rank_count, const fs::path& folder, Variables variables) {
+  variables.insert(variables.end(), {{kEnableVariable, "1"},
+                                     {kSimulatedVariable, "1"},
+                                     {kDirVariable, folder},
+                                     {kJobIdVariable, folder.filename()},
+                                     {kHostVariable, sim::HostName(sim::HostOf(rank))},
+                                     {"RANK", std::to_string(rank)},
+                                     {"LOCAL_RANK", std::to_string(rank % sim::kGpusPerHost)},
+                                     {"WORLD_SIZE", std::to_string(rank_count)}});
   clearenv();
-  for (const auto& [name, value] : variables) setenv(name, value.c_str(), 1);
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+}
+
+// This machine's readings say nothing of a modelled job, so no agent may see it.
+bool RunModelledJob(const sim::Scenario& scenario, const fs::path& folder,
+                    const sim::HeldSignals& signals) {
+  std::cerr << "laggard: simulating " << scenario.about << '\n';
+  return sim::RunLiveJob(scenario.spec, PluginPath(), signals, [&](int rank) {
+    SetRankEnvironment(rank, scenario.spec.ranks, folder, {{kAgentVariable, "0"}});
+  });
+}
+
+bool RunJobUnderAgent(const sim::CpuScenario& scenario, const fs::path& folder,
+                      const sim::HeldSignals& signals) {
+  std::cerr << "laggard: running " << scenario.about << '\n';
+  setenv(kStacksVariable, "0", 1);
+  const Variables variables = {{kNodeDirVariable, NodeFolder(ReadOptions())}};
+  AgentLink agent(fs::read_symlink("/proc/self/exe"), folder, folder);
+  const bool is_whole = sim::RunCpuJob(scenario.fault, PluginPath(), signals, [&](int rank) {
+    SetRankEnvironment(rank, sim::kCpuJobRanks, folder, variables);
+  });
+  agent.AwaitLastSample();
+  return is_whole;
+}
+
+bool RunJob(std::string_view name, const fs::path& folder, const sim::HeldSignals& signals) {
+  const auto real = std::ranges::find(sim::kCpuScenarios, name, &sim::CpuScenario::name);
+  if (real != sim::kCpuScenarios.end()) return RunJobUnderAgent(*real, folder, signals);
+  return RunModelledJob(*std::ranges::find(sim::Scenarios(), name, &sim::Scenario::name), folder,
+                        signals);
 }
 
 void MakeNewFolder(const fs::path& folder) {
@@ -56,7 +85,7 @@ void MakeNewFolder(const fs::path& folder) {
 }
 
 // A signal ends this process on the way out, once the ranks and the scratch folder are gone.
-std::string RunAndReport(const sim::Scenario& scenario, const DemoFlags& flags) {
+std::string RunAndReport(const DemoFlags& flags) {
   const fs::path plugin = PluginPath();
   if (!fs::exists(plugin)) throw InputError(plugin, "the plugin is missing; run ./dev build");
   const sim::HeldSignals signals;
@@ -66,9 +95,7 @@ std::string RunAndReport(const sim::Scenario& scenario, const DemoFlags& flags) 
   const fs::path folder = (scratch ? scratch->path() : fs::path(flags.keep)) / job_id;
   MakeNewFolder(folder);
 
-  std::cerr << "laggard: simulating " << scenario.about << '\n';
-  const auto prepare = [&](int rank) { SetRankEnvironment(scenario.spec, rank, job_id, folder); };
-  if (!sim::RunLiveJob(scenario.spec, plugin, signals, prepare)) return "";
+  if (!RunJob(flags.scenario, folder, signals)) return "";
   if (!scratch)
     std::cerr << "laggard: the recordings are in " << Printable(folder.string()) << '\n';
   std::ostringstream report;
@@ -83,17 +110,17 @@ Action DeclareDemo(Flags& flags) {
   const auto values = std::make_shared<DemoFlags>();
   std::vector<std::string> names;
   std::string help = "What goes wrong in the job:";
-  for (const sim::Scenario& scenario : sim::Scenarios()) {
+  const auto list = [&](const auto& scenario) {
     names.emplace_back(scenario.name);
     help += fmt::format("\n{}: {}", scenario.name, scenario.about);
-  }
+  };
+  std::ranges::for_each(sim::Scenarios(), list);
+  std::ranges::for_each(sim::kCpuScenarios, list);
   flags.Choice("scenario", values->scenario, names, help);
   flags.Choice("--format", values->format, {"text", "json"}, "The report's format");
   flags.Option("--keep", values->keep, "Keep the recordings, in a new folder inside this one");
   return [values] {
-    const auto scenario =
-        std::ranges::find(sim::Scenarios(), values->scenario, &sim::Scenario::name);
-    if (!(std::cout << RunAndReport(*scenario, *values) << std::flush)) {
+    if (!(std::cout << RunAndReport(*values) << std::flush)) {
       throw std::runtime_error("cannot write the report");
     }
     return 0;

@@ -9,62 +9,52 @@
 #include <cstdlib>
 #include <stdexcept>
 #include <system_error>
-#include <vector>
 
 #include "base/text.h"
 #include "sim/live_rank.h"
 
 namespace laggard::sim {
-namespace {
 
-// Child processes, which do not outlive the object or this process.
-class Children {
- public:
-  Children() = default;
-  Children(const Children&) = delete;
-  Children& operator=(const Children&) = delete;
+Children::~Children() {
+  for (const pid_t pid : pids_) kill(pid, SIGKILL);
+  for (const pid_t pid : pids_) waitpid(pid, nullptr, 0);
+}
 
-  ~Children() {
-    for (const pid_t pid : pids_) kill(pid, SIGKILL);
-    for (const pid_t pid : pids_) waitpid(pid, nullptr, 0);
+pid_t Children::Start(const std::function<void()>& body) {
+  std::fflush(nullptr);
+  const pid_t parent = getpid();
+  const pid_t pid = fork();
+  if (pid < 0) throw std::system_error(errno, std::generic_category(), "cannot start a rank");
+  if (pid > 0) return pids_.emplace_back(pid);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(1);
+  try {
+    body();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "laggard: %s\n", Printable(error.what()).c_str());
+    _exit(1);
   }
+  _exit(0);
+}
 
-  bool empty() const { return pids_.empty(); }
+void Children::Reap() {
+  bool failed = false;
+  std::erase_if(pids_, [&](pid_t pid) {
+    int status = 0;
+    const bool ended = waitpid(pid, &status, WNOHANG) != 0;
+    failed |= status != 0;
+    return ended;
+  });
+  if (failed) throw std::runtime_error("a rank of the simulated job failed");
+}
 
-  void Start(const std::function<void()>& body) {
-    std::fflush(nullptr);
-    const pid_t parent = getpid();
-    const pid_t pid = fork();
-    if (pid < 0) throw std::system_error(errno, std::generic_category(), "cannot start a rank");
-    if (pid > 0) return pids_.push_back(pid);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(1);
-    try {
-      body();
-    } catch (const std::exception& error) {
-      std::fprintf(stderr, "laggard: %s\n", Printable(error.what()).c_str());
-      _exit(1);
-    }
-    _exit(0);
+bool Children::AwaitAll(const HeldSignals& signals) {
+  while (!pids_.empty()) {
+    if (!signals.AwaitChild()) return false;
+    Reap();
   }
-
-  // Forgets those that have ended, and throws if one of them failed.
-  void Reap() {
-    bool failed = false;
-    std::erase_if(pids_, [&](pid_t pid) {
-      int status = 0;
-      const bool ended = waitpid(pid, &status, WNOHANG) != 0;
-      failed |= status != 0;
-      return ended;
-    });
-    if (failed) throw std::runtime_error("a rank of the simulated job failed");
-  }
-
- private:
-  std::vector<pid_t> pids_;
-};
-
-}  // namespace
+  return true;
+}
 
 HeldSignals::HeldSignals() {
   std::signal(SIGCHLD, SIG_DFL);  // if inherited as ignored, it would never come
@@ -99,11 +89,7 @@ bool RunLiveJob(const JobSpec& spec, const std::string& plugin_path, const HeldS
       PlayRank(spec, rank, plugin_path, rendezvous);
     });
   }
-  while (!children.empty()) {
-    if (!signals.AwaitChild()) return false;
-    children.Reap();
-  }
-  return true;
+  return children.AwaitAll(signals);
 }
 
 }  // namespace laggard::sim

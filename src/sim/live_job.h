@@ -3,6 +3,7 @@
 #include <csignal>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "sim/job_spec.h"
 
@@ -23,6 +24,24 @@ class HeldSignals {
  private:
   sigset_t held_;
   sigset_t before_;
+};
+
+// Child processes, which do not outlive the object or this process.
+class Children {
+ public:
+  Children() = default;
+  ~Children();
+  Children(const Children&) = delete;
+  Children& operator=(const Children&) = delete;
+
+  pid_t Start(const std::function<void()>& body);
+  // Returns false if a signal cut the wait short, and throws if a child fails.
+  bool AwaitAll(const HeldSignals& signals);
+
+ private:
+  void Reap();
+
+  std::vector<pid_t> pids_;
 };
 
 // Runs a modelled job in real time, as one process for each rank, each of which calls `prepare`
