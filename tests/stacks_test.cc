@@ -112,7 +112,8 @@ TEST_F(StacksTest, NamesTheFunctionInWhichTheAbsentRankIsStuck) {
 
 TEST_F(StacksTest, NamesNothingInAHealthyJob) {
   Run("none", "4");
-  for (const json& finding : Job().at("findings")) EXPECT_EQ(finding["functions"], json::array());
+  const json job = Job();
+  for (const json& finding : job.at("findings")) EXPECT_EQ(finding["functions"], json::array());
   for (int rank = 0; rank < 4; ++rank) EXPECT_THAT(Folded(rank), HasSubstr("forward"));
 }
 

@@ -27,8 +27,10 @@ struct StackProfiler::State {
       std::erase_if(serials, [&](const auto& entry) { return !by_folder.contains(entry.first); });
       for (const auto& [folder, members] : by_folder) {
         const std::optional<StackRequest> request = ReadStackRequest(folder);
-        if (!request || std::exchange(serials[folder], request->serial) == request->serial)
-          continue;
+        const auto [known, is_new] = serials.try_emplace(folder);
+        if (!request || std::exchange(known->second, request->serial) == request->serial) continue;
+        // One that names no ranks and was there before these is about those that they replace.
+        if (is_new && request->ranks.empty()) continue;
         for (const auto& rank : members) rank->Ask(*request);
       }
     }

@@ -17,6 +17,8 @@ constexpr const char* kWithdrawal =
 
 // Early enough for the stacks to be on disk when a hang is announced.
 constexpr int64_t kStandstillBeforeGlanceNs = 3 * kSecondNs;
+constexpr int kGlancesAtFirst = 5;
+constexpr int64_t kGlanceRefillNs = 60 * kSecondNs;
 // While a hang lasts its stacks are taken again after this long, and then after twice as long.
 constexpr int64_t kFirstPauseOfDumpsNs = 30 * kSecondNs;
 constexpr int kMostDoublings = 5;
@@ -26,7 +28,7 @@ constexpr size_t kMostRanksShown = 8;
 }  // namespace
 
 LiveWatch::LiveWatch(const std::string& folder, bool asks_for_stacks)
-    : folder_(folder), follower_(folder) {
+    : folder_(folder), follower_(folder), glances_(kGlancesAtFirst, kGlanceRefillNs, 0) {
   if (asks_for_stacks) lateness_.emplace();
 }
 
@@ -96,14 +98,17 @@ void LiveWatch::AddStacks(std::vector<Finding>& findings) const {
 
 void LiveWatch::AskForStacks(uint64_t issued, int64_t now_ns) {
   if (issued != standstill_.issued) standstill_ = {issued, now_ns};
-  if (suspects_) {
-    if (dumps_of_hang_ > 0 && now_ns < next_dump_ns_) return;
+  const bool stands_still = now_ns - standstill_.since_ns >= kStandstillBeforeGlanceNs;
+  if (!suspects_) dumps_of_hang_ = 0;
+  // The hang of ranks that were killed stays on record while their successors run.
+  if (suspects_ && (dumps_of_hang_ == 0 || (stands_still && now_ns >= next_dump_ns_))) {
     next_dump_ns_ = now_ns + (kFirstPauseOfDumpsNs << std::min(dumps_of_hang_++, kMostDoublings));
+    standstill_.glanced = true;
     return Ask(StackRequest::Kind::kHang, now_ns);
   }
-  dumps_of_hang_ = 0;
-  if (!standstill_.glanced && now_ns - standstill_.since_ns >= kStandstillBeforeGlanceNs &&
+  if (stands_still && !standstill_.glanced && glances_.Has(now_ns) &&
       !watch_.Findings(std::nullopt).empty()) {
+    glances_.Take(now_ns);
     standstill_.glanced = true;
     return Ask(StackRequest::Kind::kGlance, now_ns);
   }

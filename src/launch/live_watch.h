@@ -61,6 +61,7 @@ class LiveWatch {
 
   std::optional<LiveLateness> lateness_;  // only if it asks for stacks
   Standstill standstill_;
+  Allowance glances_;
   int dumps_of_hang_ = 0;
   int64_t next_dump_ns_ = 0;
 };

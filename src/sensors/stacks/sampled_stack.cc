@@ -107,7 +107,7 @@ void MarkMainThread(std::vector<SampledStack>& stacks, int64_t main_id) {
 }
 
 template <typename Value>
-Value ValueOr(const nlohmann::json& object, const char* key, Value otherwise) {
+Value ValueOr(const nlohmann::json& object, const char* key, const Value& otherwise) {
   const auto found = object.find(key);
   return found == object.end() || found->is_null() ? otherwise : found->get<Value>();
 }
