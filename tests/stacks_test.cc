@@ -6,6 +6,7 @@
 #include <functional>
 #include <future>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "support/command.h"
 #include "support/files.h"
@@ -14,6 +15,7 @@ namespace laggard::test {
 namespace {
 
 using namespace std::chrono_literals;
+namespace fs = std::filesystem;
 using nlohmann::json;
 using ::testing::HasSubstr;
 using ::testing::Not;
@@ -34,10 +36,10 @@ class StacksTest : public testing::Test {
   }
 
   // Stops the job once `is_enough` holds, or after a minute.
-  std::string RunUntil(const std::string& fault, const std::function<bool()>& is_enough) const {
+  std::string RunUntil(const std::string& fault, const std::function<bool()>& is_enough,
+                       const std::vector<std::string>& environment = {}) const {
     dir_.Write("said", "");
-    std::future<std::string> said =
-        std::async(std::launch::async, [&] { return Run(fault, "90"); });
+    auto said = std::async(std::launch::async, [&] { return Run(fault, "90", environment); });
     for (int tries = 0; tries < 60; ++tries) {
       if (said.wait_for(1s) == std::future_status::ready || is_enough()) break;
     }
@@ -77,7 +79,7 @@ TEST_F(StacksTest, NamesTheFunctionThatSlowsARankInAJobOfSixSeconds) {
   const json finding = FindingOf("straggler");
   ASSERT_EQ(finding["ranks"].size(), 1) << Said();
   EXPECT_EQ(finding["ranks"][0]["rank"], 2);
-  EXPECT_EQ(finding["functions"].at(0)["function"], "slow_tokenize_batch");
+  EXPECT_EQ(finding.at("functions").at(0)["function"], "slow_tokenize_batch");
 }
 
 TEST_F(StacksTest, NamesTheGarbageCollectorFromABurstOnTheSuspectAndOnePeer) {
@@ -89,9 +91,34 @@ TEST_F(StacksTest, NamesTheGarbageCollectorFromABurstOnTheSuspectAndOnePeer) {
   const json finding = FindingOf("straggler");
   ASSERT_EQ(finding["ranks"].size(), 1) << Said();
   EXPECT_EQ(finding["ranks"][0]["rank"], 2);
-  EXPECT_EQ(finding["functions"].at(0)["activity"], "garbage_collection");
+  EXPECT_EQ(finding.at("functions").at(0)["activity"], "garbage_collection");
   EXPECT_THAT(Folded(2, {"--native"}), HasSubstr("gc_collect_main"));
   EXPECT_THAT(Job()["blind_spots"].dump(), HasSubstr("burst of profiling"));
+}
+
+TEST_F(StacksTest, ABurstThatHoldsUpTheHealthyPeerDoesNotGetItBlamed) {
+  const fs::path sampler = dir_.Write("slow-py-spy", R"sh(#!/bin/sh
+    case "$*" in *--native*) ;; *) exec py-spy "$@" ;; esac
+    for pid; do :; done
+    trap 'kill -CONT "$pid"; touch "$0.done"; exit' INT
+    while kill -STOP "$pid"; do sleep 0.15; kill -CONT "$pid"; sleep 0.01; done)sh");
+  fs::permissions(sampler, fs::perms::owner_all);
+  RunUntil("function", [&] { return fs::exists(sampler.string() + ".done"); },
+           {"LAGGARD_PY_SPY=" + sampler.string()});
+  const auto blamed = [&] {
+    std::set<int> ranks;
+    for (const json& finding : Job().value("findings", json::array())) {
+      if (finding["kind"] != "straggler") continue;
+      for (const json& rank : finding["ranks"]) ranks.insert(rank["rank"].get<int>());
+    }
+    return ranks;
+  };
+  EXPECT_THAT(blamed(), testing::ElementsAre(2)) << Said();
+
+  for (const fs::path file : fs::recursive_directory_iterator(runs_)) {
+    if (file.filename().string().find("-profile") != std::string::npos) fs::remove(file);
+  }
+  EXPECT_GT(blamed().size(), 1) << "the burst did not slow the peer";
 }
 
 TEST_F(StacksTest, NamesTheFunctionInWhichTheAbsentRankIsStuck) {
@@ -105,7 +132,7 @@ TEST_F(StacksTest, NamesTheFunctionInWhichTheAbsentRankIsStuck) {
   });
   ASSERT_EQ(finding["ranks"].size(), 1) << said;
   EXPECT_EQ(finding["ranks"][0]["rank"], 2);
-  EXPECT_EQ(finding["functions"].at(0)["function"], "read_next_shard");
+  EXPECT_EQ(finding.at("functions").at(0)["function"], "read_next_shard");
   EXPECT_THAT(stacks, testing::ContainsRegex("all_reduce.*ToyAllReduce.*pthread_barrier_wait"));
   EXPECT_THAT(said.substr(0, said.find("withdrawn")), HasSubstr("stuck in read_next_shard"));
 }
@@ -113,7 +140,7 @@ TEST_F(StacksTest, NamesTheFunctionInWhichTheAbsentRankIsStuck) {
 TEST_F(StacksTest, NamesNothingInAHealthyJob) {
   Run("none", "4");
   const json job = Job();
-  for (const json& finding : job.at("findings")) EXPECT_EQ(finding["functions"], json::array());
+  for (const json& finding : job.at("findings")) EXPECT_EQ(finding.at("functions"), json::array());
   for (int rank = 0; rank < 4; ++rank) EXPECT_THAT(Folded(rank), HasSubstr("forward"));
 }
 
