@@ -115,7 +115,7 @@ TEST_F(StacksTest, ABurstThatHoldsUpTheHealthyPeerDoesNotGetItBlamed) {
   };
   EXPECT_THAT(blamed(), testing::ElementsAre(2)) << Said();
 
-  for (const fs::path file : fs::recursive_directory_iterator(runs_)) {
+  for (const fs::path& file : fs::recursive_directory_iterator(runs_)) {
     if (file.filename().string().find("-profile") != std::string::npos) fs::remove(file);
   }
   EXPECT_GT(blamed().size(), 1) << "the burst did not slow the peer";
