@@ -52,7 +52,7 @@ class RealGpu : public CudaTest {
   void ExpectMeanNs(const std::string& stack, int64_t ns) const {
     const GpuTime time = TimeOf(ContainsRegex(stack));
     ASSERT_GT(time.count, 0) << stack;
-    EXPECT_NEAR(time.ns / time.count, ns, ns / 10) << stack;
+    EXPECT_NEAR(static_cast<double>(time.ns) / time.count, ns, 0.1 * ns) << stack;
   }
 
  private:

@@ -66,6 +66,7 @@ void Burst::Unsubscribe() {
 
 // The runtime's come first, so that its launches never appear under the driver's name.
 void Burst::EnableLaunchCallbacks(bool enable) {
+  stacks_->SetComplete(false);
   for (const auto domain : {CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_CB_DOMAIN_DRIVER_API}) {
     for (CUpti_CallbackId id = 1; id < kMostCallbackIds; ++id) {
       const char* name = nullptr;
@@ -75,6 +76,7 @@ void Burst::EnableLaunchCallbacks(bool enable) {
       }
     }
   }
+  stacks_->SetComplete(enable);
 }
 
 void Burst::OnCallback(void* /*unused*/, CUpti_CallbackDomain domain, CUpti_CallbackId /*id*/,

@@ -82,10 +82,11 @@ void LaunchStacks::Record(uint32_t correlation_id, const char* call) {
   std::atomic<uint64_t>& launch = launches_[correlation_id % kRememberedIds];
   const uint64_t before = launch.load(std::memory_order_relaxed);
   if (before != 0 && before >> 32 == correlation_id) return;
-  if (int64_t none = -1; first_id_.load(std::memory_order_relaxed) == none) {
-    first_id_.compare_exchange_strong(none, correlation_id);
+  if (complete_) {
+    last_id_.store(correlation_id, std::memory_order_relaxed);
+    if (int64_t none = -1; first_id_ == none)
+      first_id_.compare_exchange_strong(none, correlation_id);
   }
-  last_id_.store(correlation_id, std::memory_order_relaxed);
   launch.store(uint64_t{correlation_id} << 32 | (CurrentStack(call) + 1),
                std::memory_order_release);
 }
@@ -99,7 +100,8 @@ const LaunchStack* LaunchStacks::Find(uint32_t correlation_id) const {
 // Ids wrap.
 bool LaunchStacks::Spans(uint32_t correlation_id) const {
   const auto first = static_cast<uint32_t>(first_id_.load());
-  return first_id_ >= 0 && correlation_id - first <= last_id_ - first;
+  return first_id_ >= 0 && static_cast<int32_t>(correlation_id - first) >= 0 &&
+         static_cast<int32_t>(last_id_ - correlation_id) >= 0;
 }
 
 }  // namespace laggard::cuda

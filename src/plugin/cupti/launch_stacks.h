@@ -46,7 +46,9 @@ class LaunchStacks {
 
   // Null if the launch was not recorded, or no longer is.
   const LaunchStack* Find(uint32_t correlation_id) const;
-  // False for work that was launched before the first record or after the last.
+  // Says whether all calls that launch work are being recorded. They are switched one by one.
+  void SetComplete(bool complete) { complete_ = complete; }
+  // True for work that was launched between the first record and the last of that time.
   bool Spans(uint32_t correlation_id) const;
 
  private:
@@ -63,6 +65,7 @@ class LaunchStacks {
   InternTable<LaunchStack, kMostStacks> stacks_;
   // A correlation id in the upper half, and one more than its stack's slot in the lower.
   std::array<std::atomic<uint64_t>, kRememberedIds> launches_{};
+  std::atomic<bool> complete_ = false;
   std::atomic<int64_t> first_id_ = -1;
   std::atomic<uint32_t> last_id_ = 0;
 };
