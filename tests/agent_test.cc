@@ -1,14 +1,19 @@
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <csignal>
+#include <cstdarg>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <thread>
@@ -22,6 +27,19 @@
 #include "sim/nccl_standin.h"
 #include "support/command.h"
 #include "support/files.h"
+
+// Few kernels that run tests have Yama, so the tracer that the plugin names is shown in a file.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] int prctl(int option, ...) noexcept {
+  va_list rest;
+  va_start(rest, option);
+  const auto value = va_arg(rest, unsigned long);
+  va_end(rest);
+  if (const char* path = std::getenv("TRACER_FILE"); path != nullptr && option == PR_SET_PTRACER) {
+    std::ofstream(path) << static_cast<pid_t>(value);
+  }
+  return static_cast<int>(syscall(SYS_prctl, option, value, 0, 0, 0));
+}
 
 namespace laggard::test {
 namespace {
@@ -84,8 +102,8 @@ class AgentTest : public testing::Test {
   }
 
   void BeRank(const fs::path& folder, const Strings& environment = {}) const {
-    SetEnvironment(environment);
     SetEnvironment({"LAGGARD_ENABLE=1", "LAGGARD_DIR=" + folder.string()});
+    SetEnvironment(environment);
     sim::NcclStandIn(BuiltPath("lib/libnccl-profiler-laggard.so")).Init({.id = 1, .size = 2});
     while (true) pause();
   }
@@ -218,6 +236,27 @@ TEST_F(AgentTest, AStoppedAgentDoesNotHoldARunBack) {
   EXPECT_EQ(run.exit_code, 3);
   EXPECT_THAT(run.err, HasSubstr("the recordings are in"));
   EXPECT_THAT(Markers(MarkerKind::kAgent), SizeIs(1));
+}
+
+TEST_F(AgentTest, ARankLetsItsOwnAgentTraceItUnlessStacksAreOffOrUcxNeedsMore) {
+  const auto settings = [&](const std::string& name, const std::string& stacks) {
+    return Strings{"LAGGARD_STACKS=" + stacks, "TRACER_FILE=" + dir_.Write(name, "").string()};
+  };
+  const auto tracer = [&](const std::string& name) { return ReadFile(dir_.path() / name); };
+  const std::string far = std::to_string(StartLaggard({"agent"}));
+  ASSERT_TRUE(Has(1, MarkerKind::kAgent));
+  StartRank(runs_, settings("on", "1"));
+  StartRank(runs_, settings("off", "0"));
+  const Strings ucx = settings("ucx", "1");
+  children_.Start([&] {
+    const int library = open(dir_.Write("libuct_cma.so.0", "x").c_str(), O_RDONLY);
+    if (mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, library, 0) != MAP_FAILED) BeRank(runs_, ucx);
+  });
+  ASSERT_TRUE(Has(3, MarkerKind::kRank));
+  EXPECT_EQ(tracer("on"), far);
+  EXPECT_EQ(tracer("off") + tracer("ucx"), "");
+  const std::string near = std::to_string(StartLaggard({"agent", "--dir", runs_}));
+  EXPECT_TRUE(Eventually([&] { return tracer("on") == near; }));
 }
 
 TEST_F(AgentTest, TheAgentKeepsOffARanksOnlyCore) {

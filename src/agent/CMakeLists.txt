@@ -12,4 +12,6 @@ set_target_properties(cpu_job PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINA
 # tests/ declares agent_test later.
 cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR}
   CALL target_link_libraries agent_test PRIVATE laggard_agent laggard_fake_node laggard_sim)
+cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR}
+  CALL set_target_properties agent_test PROPERTIES ENABLE_EXPORTS ON)
 cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL add_dependencies agent_test cpu_job)

@@ -30,8 +30,6 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kPeriod = 1s;
 // Ranks come together, and one sample serves them all.
 constexpr auto kGatherTime = 50ms;
-// The stack profiler writes a rank's last stretch within this of missing it.
-constexpr auto kLastStretchTime = 1200ms;
 
 int64_t UnixNs() {
   return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
@@ -100,7 +98,6 @@ class Agent {
   std::optional<Sampling> sampling_;
   std::vector<RankProcess> ranks_;
   Clock::time_point next_sample_;
-  Clock::time_point stacks_written_;
   Clock::time_point next_look_;
 };
 
@@ -138,12 +135,6 @@ bool Agent::HasRuns(std::span<const Marker> markers) const {
 
 void Agent::Sample(std::vector<RankProcess> ranks) {
   next_sample_ = Clock::now() + kPeriod;
-  const auto has_left = [&](const RankProcess& rank) {
-    return std::ranges::find(ranks, rank.pid, &RankProcess::pid) == ranks.end();
-  };
-  if (options_.stacks && std::ranges::any_of(ranks_, has_left)) {
-    stacks_written_ = Clock::now() + kLastStretchTime;
-  }
   ranks_ = ranks;
   if (!sampling_ && ranks.empty()) return;
   if (!sampling_) sampling_.emplace(options_, settings_.say);
@@ -151,9 +142,7 @@ void Agent::Sample(std::vector<RankProcess> ranks) {
   courtesy_.KeepOff(ranks);
   sampling_->stacks.Tick(ranks);
   sampling_->node.Sample(UnixNs(), ranks_);
-  if (!ranks_.empty()) return;
-  sampling_.reset();
-  stacks_written_ = {};
+  if (ranks_.empty()) sampling_.reset();
 }
 
 // A run whose job has ended waits, before its report, until its marker is gone.
@@ -165,8 +154,8 @@ void Agent::ReleaseEndedRuns(std::span<const Marker> markers) {
     const bool is_last = std::ranges::none_of(markers, [&](const Marker& other) {
       return other.kind == MarkerKind::kRun && other.folder == run.folder;
     });
-    if (is_last && Clock::now() < stacks_written_) {
-      next_look_ = std::min(next_look_, stacks_written_);
+    if (is_last && sampling_ && sampling_->stacks.IsWritingLastStretches()) {
+      next_look_ = std::min(next_look_, Clock::now() + kGatherTime);
     } else {
       RemoveMarker(node_folder_, run);
     }

@@ -34,7 +34,7 @@ constexpr std::array kTable = {
         "The node-local folder where plugin and agent meet. Unset, it is `/dev/shm/laggard-UID`."},
     OptionInfo{kStacksVariable, &Options::stacks, "1",
                "The agent samples the ranks' stacks, and the plugin permits that."},
-    OptionInfo{kStacksHzVariable, &Options::stacks_hz, "2",
+    OptionInfo{kStacksHzVariable, &Options::stacks_hz, "1",
                "How often each rank's stacks are sampled, per second. A job's first seconds, and "
                "those after a finding, get at least 25."},
     OptionInfo{kPySpyVariable, &Options::py_spy, "", "The path of py-spy."},

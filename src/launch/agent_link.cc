@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kLongestWait = 4s;
+constexpr auto kLongestWait = 7s;
 
 [[noreturn]] void BecomeAgent(const std::filesystem::path& program, const std::string& folder) {
   const int nothing = open("/dev/null", O_RDWR);
