@@ -100,8 +100,9 @@ TEST_F(StacksTest, ABurstThatHoldsUpTheHealthyPeerDoesNotGetItBlamed) {
   const fs::path sampler = dir_.Write("slow-py-spy", R"sh(#!/bin/sh
     case "$*" in *--native*) ;; *) exec py-spy "$@" ;; esac
     for pid; do :; done
+    if [ "$pid" = "$(cat "${0%/*}/pid-2")" ]; then exec py-spy "$@"; fi
     trap 'kill -CONT "$pid"; touch "$0.done"; exit' INT
-    while kill -STOP "$pid"; do sleep 0.15; kill -CONT "$pid"; sleep 0.01; done)sh");
+    while kill -STOP "$pid"; do sleep 0.2; kill -CONT "$pid"; sleep 0.01; done)sh");
   fs::permissions(sampler, fs::perms::owner_all);
   RunUntil("function", [&] { return fs::exists(sampler.string() + ".done"); },
            {"LAGGARD_PY_SPY=" + sampler.string()});

@@ -1,4 +1,4 @@
-laggard_module(stacks PUBLIC laggard_model PRIVATE nlohmann_json::nlohmann_json)
+laggard_module(stacks PUBLIC laggard_model PRIVATE laggard_sensors nlohmann_json::nlohmann_json)
 
 # The two samplers lie in ../libexec from the `laggard` program. Only this one links elfutils.
 set(libexec ${PROJECT_BINARY_DIR}/libexec)

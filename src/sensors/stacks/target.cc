@@ -11,7 +11,7 @@
 #include <sstream>
 
 #include "base/file_descriptor.h"
-#include "base/parse_number.h"
+#include "sensors/kernel_file.h"
 
 namespace laggard::stacks {
 namespace {
@@ -22,16 +22,8 @@ constexpr int kStartTimeAfterState = 19;  // fields, in /proc/PID/stat
 // glibc keeps the two below this for itself.
 constexpr int kFirstRealTimeSignal = 34;
 
-// The first word after `key` at the start of a line.
-std::string Field(const std::string& path, std::string_view key) {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    if (!line.starts_with(key)) continue;
-    std::string word;
-    std::istringstream(line.substr(key.size())) >> word;
-    return word;
-  }
-  return "";
+std::string StatusField(const std::string& folder, std::string_view key) {
+  return std::string(sensors::WordAfter(sensors::ReadText(folder + "/status"), key));
 }
 
 struct Stat {
@@ -41,9 +33,7 @@ struct Stat {
 
 // The name is the process's to choose, and may hold brackets and line breaks.
 Stat ReadStat(const std::string& path) {
-  std::string text;
-  std::ifstream file(path);
-  std::getline(file, text, '\0');
+  const std::string text = sensors::ReadText(path);
   const size_t open = text.find('(');
   const size_t close = text.rfind(") ");
   if (close == std::string::npos || open > close) return {};
@@ -85,14 +75,14 @@ std::string Target::WhyUnreadable() const {
                : "No stacks: a seccomp filter forbids the agent process_vm_readv. Allow that and "
                  "ptrace; with Docker, use --cap-add SYS_PTRACE.";
   }
-  const std::string user = Field(folder_ + "/status", "Uid:");
-  if (!user.empty() && user != Field(proc_ + "/self/status", "Uid:")) {
+  const std::string user = StatusField(folder_, "Uid:");
+  if (!user.empty() && user != StatusField(proc_ + "/self", "Uid:")) {
     return fmt::format(
         "No stacks: the job runs as another user ({}). Run the agent as that user, or give it "
         "CAP_SYS_PTRACE.",
         user);
   }
-  const std::string scope = Field(proc_ + "/sys/kernel/yama/ptrace_scope", "");
+  const std::string scope = sensors::ReadText(proc_ + "/sys/kernel/yama/ptrace_scope");
   if (scope == "1") {
     return "No stacks: kernel.yama.ptrace_scope is 1, and the rank has not permitted the agent. "
            "Give both the same LAGGARD_NODE_DIR, LAGGARD_STACKS and pid namespace, or ask an "
@@ -112,7 +102,7 @@ std::string Target::WhyUnreadable() const {
 }
 
 std::string Target::WhyUnstoppable() const {
-  const std::string tracer = Field(folder_ + "/status", "TracerPid:");
+  const std::string tracer = StatusField(folder_, "TracerPid:");
   if (tracer.empty() || tracer == "0") return "";
   return fmt::format(
       "No native stacks: the rank is already traced by {}. End that debugger or profiler.",
@@ -134,19 +124,11 @@ std::string Target::PythonBinary() const {
 
 bool Target::CatchesRealTimeSignals() const {
   uint64_t caught = 0;
-  std::istringstream(Field(folder_ + "/status", "SigCgt:")) >> std::hex >> caught;
+  std::istringstream(StatusField(folder_, "SigCgt:")) >> std::hex >> caught;
   return caught >> (kFirstRealTimeSignal - 1) != 0;
 }
 
-std::vector<int64_t> Target::ThreadIds() const {
-  std::vector<int64_t> ids;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder_ + "/task", error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (const auto id = ParseNumber<int64_t>(entry->path().filename().native())) ids.push_back(*id);
-  }
-  return ids;
-}
+std::vector<int64_t> Target::ThreadIds() const { return sensors::ListNumbers(folder_ + "/task"); }
 
 std::optional<ThreadState> Target::Thread(int64_t id) const {
   Stat stat = ReadStat(fmt::format("{}/task/{}/stat", folder_, id));
