@@ -171,7 +171,7 @@ class Explainer {
     finding_.flamegraphs.push_back(command + (has_peers ? " --vs peers" : ""));
   }
 
-  std::vector<size_t> HealthyPeers(size_t rank) const {
+  std::vector<size_t> WithoutStragglers(std::vector<size_t> ranks) const {
     std::set<size_t> late;
     for (const Finding& other : index_.job().findings) {
       if (other.kind != FindingKind::kStraggler || other.start_ns > period_.to_ns ||
@@ -180,9 +180,8 @@ class Explainer {
       }
       for (const size_t origin : index_.Find(other.ranks)) late.insert(origin);
     }
-    std::vector<size_t> peers = index_.Peers(rank);
-    std::erase_if(peers, [&](size_t peer) { return late.contains(peer); });
-    return peers;
+    std::erase_if(ranks, [&](size_t rank) { return late.contains(rank); });
+    return ranks;
   }
 
   void ExplainStraggler() {
@@ -200,7 +199,7 @@ class Explainer {
     std::set<ProfileKind> kinds;
     for (const size_t rank : ranks)
       kinds.merge(KindsIn(late.emplace_back(index_.Read(rank, period_, tree))));
-    Sample peers(index_, HealthyPeers(ranks.front()), period_, kinds, tree);
+    Sample peers(index_, WithoutStragglers(index_.Peers(ranks.front())), period_, kinds, tree);
     const CpuComparison comparison(tree);
     const double least_excess = std::max(kLeastShare, kFairPart * LostShare(finding_));
     for (size_t i = 0; i < ranks.size(); ++i) {
@@ -219,7 +218,8 @@ class Explainer {
 
   void ExplainRotation() {
     StackTree tree(StackTree::Lines::kMerged, kMostNodes);
-    Sample ranks(index_, subjects_, period_, {kComparedKinds.begin(), kComparedKinds.end()}, tree);
+    Sample ranks(index_, WithoutStragglers(subjects_), period_,
+                 {kComparedKinds.begin(), kComparedKinds.end()}, tree);
     for (const ProfileKind kind : kComparedKinds) {
       if (!ranks[kind].empty()) AddCommand(ranks.ranks(kind).front(), kind, false);
     }

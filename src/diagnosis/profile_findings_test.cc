@@ -320,6 +320,15 @@ TEST(ProfileFindings, FindsTheCollectorWhenRanksTakeTurns) {
   }
 }
 
+TEST(ProfileFindings, AStragglersCollectorDoesNotExplainARotation) {
+  Job job;
+  job.report.findings.push_back(
+      {.kind = FindingKind::kImbalance, .pattern = Pattern::kRotating, .peer_wait_share = 0.05});
+  job.Add(Sampled({{kWork, 70}, {kWork + " gc_collect_main@python3.12", 30}}), kHealthy);
+  EXPECT_THAT(job.Explain().evidence, Contains(HasSubstr("garbage collector")));
+  EXPECT_THAT(job.report.findings[1].evidence, IsEmpty());
+}
+
 // The peers' burst is half as long as the late rank's.
 Finding WithKernels(const std::vector<Launches>& late) {
   const Profile peers = OnGpu({{kWork + " =gemm", 500, 4},

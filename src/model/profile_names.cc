@@ -25,6 +25,7 @@ std::string ShortName(const Frame& frame) {
 
 std::string FramePlace(const Frame& frame) {
   const std::string file = frame.file.substr(frame.file.rfind('/') + 1);
+  if (frame.name == "[" + file + "]") return "";
   return file.empty() || frame.line <= 0 ? file : file + ":" + std::to_string(frame.line);
 }
 

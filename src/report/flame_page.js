@@ -116,7 +116,7 @@ const widthOf = (call) => (view.peersWidths ? call.peers : call.time);
 /** @param {Call} call */
 const placeOf = (call) => call.file + (call.file && call.line > 0 ? `:${call.line}` : "");
 /** @param {Call} call */
-const shortPlaceOf = (call) => placeOf(call).replace(/.*\//, "");
+const shortPlaceOf = (call) => (call.name.startsWith("[") ? "" : placeOf(call).replace(/.*\//, ""));
 /** @param {Call} call */
 const shortNameOf = (call) => call.name.replace(/^void |\(anonymous namespace\)::/g, "");
 /** @param {Call} call */
@@ -225,6 +225,7 @@ function zoomTo(call) {
   view.current = call;
   tip.hidden = true;
   draw();
+  drawTop();
 }
 
 function drawLegend() {
@@ -238,11 +239,13 @@ function drawLegend() {
   );
 }
 
-// The functions with most time of their own, or with the largest excess of it.
+// Within the zoom, the functions with most time of their own, or with the largest excess of it.
 function drawTop() {
   /** @type {Map<string, {call: Call, own: number, peers: number}>} */
   const functions = new Map();
-  for (const call of calls.slice(1)) {
+  const within = [view.zoom];
+  for (const call of within) {
+    for (const child of call.children) within.push(child);
     const key = `${call.name}\n${call.file}`;
     const sums = functions.get(key) ?? { call, own: 0, peers: 0 };
     functions.set(key, {
@@ -251,7 +254,10 @@ function drawTop() {
       peers: sums.peers + call.peersOwn,
     });
   }
-  const rows = [...functions.values()].filter((sums) => sums.own - sums.peers > root.time / 1000);
+  const rows = [...functions.values()].filter(
+    (sums) => sums.own - sums.peers > view.zoom.time / 1000,
+  );
+  byId("top").replaceChildren();
   if (rows.length === 0) return;
   rows.sort((a, b) => b.own - b.peers - (a.own - a.peers));
   const heads = data.differential
@@ -333,6 +339,13 @@ function handleKey(event) {
   }
 }
 
+// A rank has many threads that only wait, and they would leave the main one a sliver.
+function firstView() {
+  const main = root.children.find((call) => call.name === "main thread" && call.time > 0);
+  if (!main) return root;
+  return root.offCpu - main.offCpu > 0.9 * (root.time - main.time) ? main : root;
+}
+
 function toggleWidths() {
   view.peersWidths = !view.peersWidths;
   byId("widths").setAttribute("aria-pressed", String(view.peersWidths));
@@ -353,5 +366,4 @@ graph.addEventListener("mouseleave", showTip);
 addEventListener("keydown", handleKey);
 addEventListener("resize", draw);
 drawLegend();
-drawTop();
-draw();
+zoomTo(firstView());
