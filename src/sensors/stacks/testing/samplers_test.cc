@@ -3,12 +3,16 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <sstream>
@@ -379,6 +383,28 @@ TEST_F(RealProcess, APySpyThatIsMissingOrFailsLeavesANote) {
   EXPECT_THAT(note(""), HasSubstr("pip install py-spy"));
   EXPECT_THAT(note(dir_.path() / "none"), HasSubstr("No such file"));
   EXPECT_THAT(note(old), AllOf(HasSubstr("Python: 3.99"), HasSubstr("knows this Python")));
+}
+
+// A filter binds only the thread that sets it, and that thread's children.
+TEST_F(RealProcess, ASeccompFilterLeavesANote) {
+  Start("spin");
+  const auto notes_without = [&](uint32_t call) {
+    std::thread([&] {
+      std::array<sock_filter, 4> rules = {
+          {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+           BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+      const sock_fprog filter{rules.size(), rules.data()};
+      EXPECT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+      EXPECT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+      Deep().Dump(/*native=*/true);
+    }).join();
+    return profiles_.back().notes;
+  };
+  EXPECT_THAT(notes_without(SYS_process_vm_readv), ElementsAre(HasSubstr("seccomp")));
+  EXPECT_THAT(notes_without(SYS_ptrace), ElementsAre(HasSubstr("--cap-add SYS_PTRACE")));
+  EXPECT_THAT(Lines({profiles_.back()}), ElementsAre(StartsWith("main;<module>;main")));
 }
 
 TEST_F(RealProcess, AProgramWithoutPythonGetsANoteAndNativeBursts) {
