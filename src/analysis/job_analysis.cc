@@ -11,6 +11,8 @@ namespace {
 
 // Each costs a pass over the window.
 constexpr size_t kMostDelaysWithVictims = 12;
+// Their work is unknown, as at the start of a window, though no record is missing.
+constexpr double kLaunchesHiddenByCut = 4;
 
 double JudgedSeconds(const JobReplay& replay, const Scenario& scenario,
                      const std::vector<MeasuredRole>& roles) {
@@ -24,15 +26,24 @@ double JudgedSeconds(const JobReplay& replay, const Scenario& scenario,
 
 }  // namespace
 
-void JobAnalysis::Add(const JobLayout& layout, const Window& window, const LaneKinds& kinds,
-                      Matching& matching, const std::vector<bool>& counted) {
+void JobAnalysis::Count(const JobLayout& layout, const Window& window, const Matching& matching,
+                        const std::vector<bool>& counted) {
   totals_.AddOperations(layout, window, matching, counted);
   FindMismatches(layout, window, matching, mismatch_);
+}
+
+void JobAnalysis::Judge(const JobLayout& layout, const Window& window, const LaneKinds& kinds,
+                        Matching& matching, size_t cuts) {
   const bool slow_transfers = bandwidth_.Add(layout, matching);
 
-  const std::vector<MeasuredRole> roles =
+  std::vector<MeasuredRole> roles =
       MeasureRoles(FindRoles(layout, window, kinds), window, matching, at_job_start_);
   at_job_start_ = false;
+  for (MeasuredRole& role : roles) {
+    if (!role.work || cuts == 0) continue;
+    const double hidden_share = kLaunchesHiddenByCut * cuts / role.work->launches.launches.size();
+    role.work->guessed_share = std::max(0.0, role.work->guessed_share - hidden_share);
+  }
   totals_.AddRoles(roles);
   if (!RanksMeet(layout, matching)) return;
   totals_.ranks_met = true;

@@ -17,8 +17,11 @@ class JobAnalysis {
       : min_cost_share_(min_cost_share), bandwidth_(min_bandwidth_drop) {}
 
   // `counted` says, by communicator, whose operations count in the totals.
-  void Add(const JobLayout& layout, const Window& window, const LaneKinds& kinds,
-           Matching& matching, const std::vector<bool>& counted);
+  void Count(const JobLayout& layout, const Window& window, const Matching& matching,
+             const std::vector<bool>& counted);
+  // For the window just counted, or what is left of it after `cuts` stretches were taken out.
+  void Judge(const JobLayout& layout, const Window& window, const LaneKinds& kinds,
+             Matching& matching, size_t cuts = 0);
   // For a window before the time of interest: it only teaches what bandwidth is normal.
   void Skim(const JobLayout& layout, Matching& matching);
   void Finish(const JobLayout& layout);

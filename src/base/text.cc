@@ -71,6 +71,15 @@ std::string FormatList(const std::vector<std::string>& items, size_t most) {
   return text;
 }
 
+std::vector<std::string_view> SplitList(std::string_view text) {
+  std::vector<std::string_view> items;
+  while (!text.empty()) {
+    items.push_back(text.substr(0, text.find(',')));
+    text.remove_prefix(std::min(items.back().size() + 1, text.size()));
+  }
+  return items;
+}
+
 std::string Printable(std::string_view text) {
   std::string safe;
   for (size_t i = 0; i < text.size(); ++i) {

@@ -22,6 +22,9 @@ std::string FormatNumberRanges(std::vector<int64_t> numbers);
 // "a, b, c and 5 more".
 std::string FormatList(const std::vector<std::string>& items, size_t most = 8);
 
+// The items between commas, as they are. An empty text has none.
+std::vector<std::string_view> SplitList(std::string_view text);
+
 // Replaces control characters, so that text from a file cannot drive a terminal.
 std::string Printable(std::string_view text);
 

@@ -12,12 +12,16 @@
 #include <system_error>
 #include <utility>
 
+#include "agent/stack_request.h"
 #include "base/error.h"
 #include "base/input_file.h"
+#include "diagnosis/node_matching.h"
 #include "diagnosis/what_if.h"
 #include "import/each_file.h"
 #include "import/flight_recorder.h"
 #include "import/inspector.h"
+#include "import/node_files.h"
+#include "import/placement.h"
 #include "import/ras.h"
 #include "import/torch_trace.h"
 #include "import/unread_formats.h"
@@ -39,6 +43,8 @@ enum class Format : uint8_t {
   kRas,
   kWhatIf,
   kWhatIfCompanion,
+  kNodeFile,
+  kPlacement,
 };
 
 // Lists each file once, however many names and links lead to it.
@@ -77,7 +83,8 @@ class FileFinder {
     std::error_code error;
     for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
          entry.increment(error)) {
-      paths.push_back(entry->path());
+      if (!entry->path().filename().native().starts_with(kStackRequestName))
+        paths.push_back(entry->path());
     }
     if (error) problems_.emplace_back(folder, "cannot be listed: " + error.message());
     std::ranges::sort(paths);
@@ -108,6 +115,9 @@ Format Recognise(const std::string& path) {
     if (file.Append(head, size - head.size()) == 0 || IsArchive(head)) break;
     if (const std::optional<Format> format = FormatOf(head)) return *format;
   }
+  // Only now: a job's own log may follow many lines of NCCL's.
+  if (!IsArchive(head) && IsNodeFile(head)) return Format::kNodeFile;
+  if (!IsArchive(head) && IsPlacementFile(head)) return Format::kPlacement;
   throw InputError(path, ExplainUnreadFormat(head));
 }
 
@@ -158,10 +168,14 @@ Inputs OpenInputs(const std::vector<std::string>& paths, const EngineOptions& op
   inputs.profiles = std::move(recordings.profiles);
   for (const auto& [path, cause] : recordings.problems) problems.emplace_back(path, cause);
   MoveInto(inputs.sources, OpenInspectorLogs(files[Format::kInspector], problems));
-  MoveInto(inputs.sources, OpenTorchTraces(files[Format::kTorchTrace], problems));
+  MoveInto(inputs.sources, OpenTorchTraces(files[Format::kTorchTrace], problems, &inputs.profiles));
   MoveInto(inputs.sources, OpenFlightRecorderDumps(files[Format::kFlightRecorder], problems));
   MoveInto(inputs.reports, ReadRasStatus(files[Format::kRas], problems));
   MoveInto(inputs.reports, DiagnoseWhatIfTraces(files[Format::kWhatIf], options, problems));
+  for (auto& [node, sample, notes] :
+       ReadEachFile<NodeSnapshot>(files[Format::kNodeFile], problems, ReadNodeFile))
+    inputs.nodes.push_back(SourceOf(std::move(node), {std::move(sample)}, std::move(notes)));
+  inputs.placements = ReadEachFile<Placement>(files[Format::kPlacement], problems, ReadPlacements);
   if (files[Format::kWhatIf].empty()) {
     for (const std::string& path : files[Format::kWhatIfCompanion]) {
       problems.emplace_back(path, "belongs beside a what-if trace; give the trace itself");

@@ -1,6 +1,7 @@
 #include "cli/reporting.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cerrno>
 #include <cstring>
@@ -45,10 +46,29 @@ std::vector<JobReport> JobsInScope(Inputs& inputs, const EngineOptions& options,
     });
   }
   if (Restricts(options.scope)) {
-    std::erase_if(jobs,
-                  [](const JobReport& job) { return job.findings.empty() && job.ranks.empty(); });
+    std::erase_if(jobs, [](const JobReport& job) {
+      return job.findings.empty() && job.ranks.empty() && !IsOfNodesAlone(job);
+    });
   }
   return jobs;
+}
+
+// The diagnosis does not know where its input came from.
+void FillInPaths(const std::vector<std::string>& paths, std::vector<JobReport>& jobs) {
+  constexpr std::string_view kPlaceholder = "PATH";
+  constexpr size_t kMostPaths = 4;
+  if (paths.size() > kMostPaths) return;
+  std::vector<std::string> words;
+  words.reserve(paths.size());
+  for (const std::string& path : paths)
+    words.push_back(ShellWord(path.starts_with('-') ? "./" + path : path));
+  for (JobReport& job : jobs) {
+    for (Finding& finding : job.findings) {
+      for (std::string& command : finding.flamegraphs)
+        command.replace(command.find(kPlaceholder), kPlaceholder.size(),
+                        fmt::to_string(fmt::join(words, " ")));
+    }
+  }
 }
 
 // What the flags in `scope` could have chosen from `job`.
@@ -57,6 +77,7 @@ std::string Choices(const JobReport& job, const Scope& scope) {
   if (!scope.hosts.empty()) {
     std::set<std::string> hosts;
     for (const RankReport& rank : job.ranks) hosts.insert(rank.identity.host);
+    for (const Check& check : job.checks) hosts.insert(check.host);
     hosts.erase("");
     text +=
         hosts.empty() ? " with no host names" : " on " + FormatList({hosts.begin(), hosts.end()});
@@ -91,12 +112,17 @@ AnalyzedInputs AnalyzePaths(const std::vector<std::string>& paths, const EngineO
                             TimelineSink* timeline) {
   Inputs inputs = OpenInputs(paths, options);
   PrintProblems(inputs.problems);
-  if (inputs.sources.empty() && inputs.reports.empty()) {
-    throw std::runtime_error("no usable input in " + FormatList(paths, 3));
+  if (inputs.sources.empty() && inputs.reports.empty() && inputs.nodes.empty()) {
+    throw std::runtime_error(
+        "no usable input in " + FormatList(paths, 3) +
+        (inputs.placements.empty() && inputs.profiles.empty()
+             ? ""
+             : ": placements and profiles need a job or readings beside them"));
   }
   AnalyzedInputs result;
   for (const auto& [file, cause] : inputs.problems) result.problems.push_back({file, cause});
   result.jobs = JobsInScope(inputs, options, timeline);
+  FillInPaths(paths, result.jobs);
   result.profiles = std::move(inputs.profiles);
   if (result.jobs.empty()) {
     throw std::runtime_error(Restricts(options.scope) ? ExplainEmptyScope(paths, options.scope)
@@ -105,17 +131,21 @@ AnalyzedInputs AnalyzePaths(const std::vector<std::string>& paths, const EngineO
   return result;
 }
 
+void Print(const std::string& report, std::ostream& out) {
+  errno = 0;
+  if (!(out << report << std::flush)) {
+    throw std::runtime_error(
+        fmt::format("cannot write the report: {}", std::strerror(errno != 0 ? errno : EIO)));
+  }
+}
+
 size_t AnalyzeAndReport(const std::vector<std::string>& paths, const EngineOptions& options,
                         ReportFormat format, std::ostream& out) {
   const auto [jobs, problems, profiles] = AnalyzePaths(paths, options);
   const std::string report = format == ReportFormat::kJson
                                  ? JsonReport(jobs, problems)
                                  : TextReport(jobs, format == ReportFormat::kVerboseText);
-  errno = 0;
-  if (!(out << report << std::flush)) {
-    throw std::runtime_error(
-        fmt::format("cannot write the report: {}", std::strerror(errno != 0 ? errno : EIO)));
-  }
+  Print(report, out);
   size_t findings = 0;
   for (const JobReport& job : jobs) findings += job.findings.size();
   return findings;

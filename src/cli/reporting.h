@@ -25,10 +25,12 @@ struct AnalyzedInputs {
 AnalyzedInputs AnalyzePaths(const std::vector<std::string>& paths, const EngineOptions& options,
                             TimelineSink* timeline = nullptr);
 
+// Throws when `out` fails.
+void Print(const std::string& report, std::ostream& out);
+
 enum class ReportFormat : uint8_t { kText, kVerboseText, kJson };
 
-// The same, and prints the report on `out`. Returns the number of findings. Also throws when `out`
-// fails.
+// Analyses `paths`, prints the report on `out`, and returns the number of findings.
 size_t AnalyzeAndReport(const std::vector<std::string>& paths, const EngineOptions& options,
                         ReportFormat format, std::ostream& out);
 

@@ -8,7 +8,10 @@
 
 #include "analysis/disjoint_sets.h"
 #include "base/parallel.h"
+#include "diagnosis/explain.h"
 #include "diagnosis/job_engine.h"
+#include "diagnosis/profile_findings.h"
+#include "diagnosis/repeat_offenders.h"
 #include "diagnosis/scope.h"
 
 namespace laggard {
@@ -142,14 +145,19 @@ std::vector<JobReport> Analyze(AnalysisInput& input, const EngineOptions& option
   for (std::unique_ptr<BlockSource>& source : sources) feeds.emplace_back(std::move(source));
   std::vector<JobReport> reports;
   std::vector<std::optional<Selection>> selections;
+  EngineOptions with_bursts = options;
+  std::ranges::move(FindDisturbances(input.profiles), std::back_inserter(with_bursts.disturbances));
   for (const Job& job : SortIntoJobs(feeds)) {
     if (JobInScope(options.scope, job.id))
-      reports.push_back(ReadToEnd(job, options, timeline, selections.emplace_back()));
+      reports.push_back(ReadToEnd(job, with_bursts, timeline, selections.emplace_back()));
   }
   std::ranges::move(std::exchange(input.reports, {}), std::back_inserter(reports));
+  ExplainWithReadings(reports, std::move(input.nodes), input.placements, options.scope);
+  AdviseOnRepeatOffenders(reports);
   for (JobReport& report : reports) {
     for (size_t i = 0; i < report.findings.size(); ++i)
       report.findings[i].id = static_cast<int32_t>(i + 1);
+    ExplainWithProfiles(report, input.profiles);
   }
   for (size_t job = 0; job < reports.size(); ++job) {
     if (job >= selections.size()) {
@@ -157,6 +165,7 @@ std::vector<JobReport> Analyze(AnalysisInput& input, const EngineOptions& option
     } else if (selections[job]) {
       selections[job]->Narrow(reports[job]);
     }
+    NarrowNodes(options.scope, reports[job]);
   }
   return reports;
 }

@@ -87,7 +87,7 @@ std::vector<std::string> EvidenceOf(const Delay& delay) {
   return evidence;
 }
 
-std::vector<std::string> StragglerAdvice(const Finding& finding, const JobFacts& job) {
+std::vector<std::string> StragglerAdvice(const Finding& finding) {
   const std::vector<std::string> hosts = HostsOf(finding.ranks);
   const std::string where = hosts.empty() ? "its host" : FormatList(hosts);
   std::vector<std::string> gpus;
@@ -110,9 +110,6 @@ std::vector<std::string> StragglerAdvice(const Finding& finding, const JobFacts&
                     "at the load on {}.",
                     finding.ranks.size() == 1 ? "this rank does" : "these ranks do", where));
   }
-  if (std::string avoid = job.AvoidHostsAdvice(hosts);
-      !avoid.empty() && finding.late_side != LateSide::kCpu)
-    advice.push_back(std::move(avoid));
   return advice;
 }
 
@@ -129,7 +126,8 @@ void ExplainDelay(const JobFacts& job, Finding& finding) {
             : (one ? "is late step after step" : "are late step after step");
     finding.summary = fmt::format("The job waits for {}{}, which {}.", who,
                                   hosts.size() == 1 ? " on " + hosts.front() : "", habit);
-    finding.advice = StragglerAdvice(finding, job);
+    finding.advice = StragglerAdvice(finding);
+    job.AdviseFollowingTheNode(finding);
   } else if (finding.pattern == Pattern::kStage) {
     finding.summary =
         fmt::format("The pipeline waits for {}, whose stage has more work than the others.", who);
@@ -154,6 +152,7 @@ Finding DelayFinding(const Delay& delay, std::vector<RankIdentity> ranks,
                   .pattern = delay.pattern,
                   .start_ns = delay.start_ns,
                   .end_ns = delay.end_ns,
+                  .from_start = delay.from_start,
                   .late_side = straggler ? SideOf(delay) : LateSide::kUnknown,
                   .confidence = ConfidenceIn(delay, job),
                   .evidence = EvidenceOf(delay),

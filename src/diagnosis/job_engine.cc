@@ -22,16 +22,19 @@ JobEngine::JobEngine(std::string id, const std::vector<Process>& processes,
       options_(options),
       timeline_(timeline),
       cutter_(options.window_operations, processes.size()),
-      analysis_(options.min_cost_share, options.min_bandwidth_drop) {
+      analysis_(options.min_cost_share, options.min_bandwidth_drop),
+      disturbances_(options.disturbances) {
   for (const Process& process : processes) {
     processes_.emplace_back(process);
     hangs_.AddProcess(process);
+    network_.AddProcess(process);
   }
 }
 
 void JobEngine::Add(size_t process, const Block& block) {
   processes_[process].Add(block);
   hangs_.Add(process, block);
+  network_.Add(process, block);
 }
 
 void JobEngine::Close(size_t process) { processes_[process].Close(); }
@@ -101,7 +104,12 @@ void JobEngine::Analyse(const Window& window, bool in_scope) {
   }
   RemoveCallbackLag(layout_, window, matching);
   const std::vector<bool> counted = CommunicatorsInScope();
-  analysis_.Add(layout_, window, kinds, matching, counted);
+  analysis_.Count(layout_, window, matching, counted);
+  if (auto rest = disturbances_.Cut(layout_, window, matching, clocks_)) {
+    analysis_.Judge(layout_, rest->window, kinds, rest->matching, rest->cuts);
+  } else {
+    analysis_.Judge(layout_, window, kinds, matching);
+  }
   for (uint32_t rank = 0; timeline_ != nullptr && rank < window.size(); ++rank) {
     const RankIdentity& identity = layout_.ranks()[rank].identity;
     if (!HostInScope(options_.scope, identity.host)) continue;
@@ -125,6 +133,8 @@ JobReport JobEngine::Finish() {
   analysis_.Finish(layout_);
   JobReport report =
       Summarise(id_, processes_, layout_, clocks_, analysis_, hangs_.Findings(std::nullopt));
+  network_.Explain(report);
+  disturbances_.Explain(report);
   NarrowToTimes(report);
   return report;
 }

@@ -9,7 +9,9 @@
 #include "analysis/clock_alignment.h"
 #include "analysis/job_analysis.h"
 #include "analysis/window_cut.h"
+#include "diagnosis/disturbance_cut.h"
 #include "diagnosis/hang_watch.h"
+#include "diagnosis/network_paths.h"
 #include "diagnosis/options.h"
 #include "diagnosis/scope.h"
 #include "model/job_report.h"
@@ -54,10 +56,12 @@ class JobEngine {
   TimelineSink* timeline_;
   std::deque<ProcessHistory> processes_;
   HangWatch hangs_;
+  NetworkPaths network_;
   JobLayout layout_;
   WindowCutter cutter_;
   ClockAlignment clocks_;
   JobAnalysis analysis_;
+  DisturbanceCutter disturbances_;
   // The scope's bounds on the job's clock.
   std::optional<int64_t> from_ns_;
   std::optional<int64_t> to_ns_;

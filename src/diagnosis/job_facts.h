@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "model/job_report.h"
+
 namespace laggard {
 
 // What a finding's cost and advice need to know about the whole job.
@@ -14,9 +16,19 @@ struct JobFacts {
   size_t hosts = 0;
   bool under_slurm = false;
 
+  static JobFacts Of(const JobReport& job);
+
   double GpuHours(double job_seconds) const { return std::max(0.0, job_seconds) * gpus / 3600; }
-  // How to run the job without `suspects`; empty where that makes no sense.
+  // The experiment that shows whether `suspects` are at fault; empty if there are none.
   std::string AvoidHostsAdvice(const std::vector<std::string>& suspects) const;
+  // Adds that advice on the hosts that a finding blames.
+  void AdviseFollowingTheNode(Finding& finding) const;
 };
+
+// The hosts that a finding blames, sorted.
+std::vector<std::string> SuspectHosts(const Finding& finding);
+
+// "--exclude=node07,node09", as one word for a shell.
+std::string ExcludeFlag(const std::vector<std::string>& hosts);
 
 }  // namespace laggard

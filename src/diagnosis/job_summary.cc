@@ -9,6 +9,7 @@
 #include "diagnosis/delay_findings.h"
 #include "diagnosis/mismatch_finding.h"
 #include "diagnosis/slow_findings.h"
+#include "diagnosis/version_audit.h"
 
 namespace laggard {
 namespace {
@@ -39,10 +40,7 @@ void AddRanks(const JobLayout& layout, const ClockAlignment& clocks, const JobTo
 }
 
 void AddFindings(const JobLayout& layout, const JobAnalysis& analysis, JobReport& report) {
-  const JobFacts facts{.gpus = std::max<size_t>(layout.world_size(), layout.ranks().size()),
-                       .gpus_recorded = layout.ranks().size(),
-                       .hosts = layout.HostCount(),
-                       .under_slurm = report.under_slurm};
+  const JobFacts facts = JobFacts::Of(report);
   const auto slowdowns = [&](bool with_partial) {
     std::vector<Slowdown> found = FindSlowdowns(
         analysis.bandwidth(), layout, report.steps ? report.steps->p50_s : 0, with_partial);
@@ -96,11 +94,18 @@ JobReport Summarise(const std::string& id, const std::deque<ProcessHistory>& pro
                    .bandwidths = Bandwidths(analysis.bandwidth(), layout),
                    .findings = std::move(hangs)};
   std::set<std::string> kinds;
+  ConfigurationTally versions;
+  ConfigurationTally settings;
   for (const ProcessHistory& process : processes) {
     kinds.insert(process.process().input_kind);
     report.simulated |= process.process().simulated;
     report.under_slurm |= !process.process().slurm.job.empty();
+    versions.Add(kNcclVersionName, process.process().nccl_version, process.process().host);
+    for (const auto& [name, value] : process.process().settings)
+      settings.Add(name, value, process.process().host);
   }
+  report.versions = versions.Finish();
+  report.settings = settings.Finish();
   kinds.erase("");
   report.input_kinds.assign(kinds.begin(), kinds.end());
   if (layout.world_size() > 0) report.world_size = layout.world_size();

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "diagnosis/disturbance.h"
+
 namespace laggard {
 
 // A moment given by the user.
@@ -29,6 +31,7 @@ struct EngineOptions {
   double min_bandwidth_drop = 0.30;
   size_t window_operations = 0;  // per rank; 0 chooses by the job's size
   Scope scope;
+  std::vector<Disturbance> disturbances;  // counted, but not judged
 };
 
 }  // namespace laggard

@@ -51,6 +51,7 @@ int64_t Resolve(const TimeBound& bound, int64_t job_start_ns) {
 }
 
 bool Selection::Concerns(const Finding& finding) const {
+  if (finding.node) return true;
   if (finding.slow_operation) {
     return std::ranges::any_of(finding.slow_operation->communicators,
                                [&](uint64_t id) { return communicators_.contains(id); });
@@ -70,10 +71,23 @@ void Selection::Narrow(JobReport& report) const {
   std::erase_if(report.findings, [&](const Finding& finding) { return !Concerns(finding); });
 }
 
+void NarrowNodes(const Scope& scope, JobReport& report) {
+  const auto shown = [&](const std::string& host) { return HostInScope(scope, host); };
+  std::erase_if(report.checks, [&](const Check& check) { return !shown(check.host); });
+  std::erase_if(report.findings, [&](const Finding& finding) {
+    return finding.node && !shown(finding.node->host) &&
+           std::ranges::none_of(finding.node->other_hosts, shown);
+  });
+}
+
 void ApplyScope(const Scope& scope, JobReport& report) {
   const bool job_in_scope = JobInScope(scope, report.id.value_or("")) &&
                             TimesInScope(scope, report) && scope.communicators.empty();
   if (job_in_scope && scope.hosts.empty()) return;
+  if (!job_in_scope) {
+    report.checks.clear();
+    report.findings.clear();
+  }
   Selection selection;
   for (const RankReport& rank : report.ranks) {
     if (job_in_scope && HostInScope(scope, rank.identity.host)) selection.AddRank(rank.identity);

@@ -38,6 +38,9 @@ class Selection {
   std::set<uint64_t> communicators_;
 };
 
+// Keeps the checks and node findings of the scope's hosts. Selection and ApplyScope leave those.
+void NarrowNodes(const Scope& scope, JobReport& report);
+
 // For a report that was not made from blocks. One that is out of scope is left with no ranks and
 // no findings; so is one that cannot show what the scope asks about.
 void ApplyScope(const Scope& scope, JobReport& report);

@@ -74,8 +74,6 @@ std::vector<std::string> AdviceOn(const SlowOperation& slow, const JobFacts& job
         fmt::format("Check the rate and error counters of the network ports on {}{}.", where,
                     slow.suspect_hosts.empty() ? ", and whether other jobs load the fabric" : ""));
   }
-  if (std::string avoid = job.AvoidHostsAdvice(slow.suspect_hosts); !avoid.empty())
-    advice.push_back(std::move(avoid));
   return advice;
 }
 
@@ -88,6 +86,7 @@ Finding SlowFinding(const Slowdown& slowdown, const JobLayout& layout, const Job
                   .pattern = lead.from_start ? Pattern::kSlowFromStart : Pattern::kDrop,
                   .start_ns = slowdown.start_ns,
                   .end_ns = slowdown.end_ns,
+                  .from_start = lead.from_start,
                   .advice = AdviceOn(slow, job),
                   .slow_operation = slow};
   const std::string_view reach = !slow.inter_node   ? ""
@@ -114,6 +113,7 @@ Finding SlowFinding(const Slowdown& slowdown, const JobLayout& layout, const Job
     finding.advice.insert(finding.advice.begin(),
                           "Record every rank first: one that is missing here may simply be late.");
   }
+  job.AdviseFollowingTheNode(finding);
   Price(slowdown, job, finding);
   return finding;
 }

@@ -51,7 +51,8 @@ struct CommunicatorEnd {
   bool operator==(const CommunicatorEnd&) const = default;
 };
 
-// What a process sent to one peer over the network, as NCCL's proxy saw it.
+// What a process sent to one peer over the network, as NCCL's proxy saw it. Steps overlap, so each
+// wait is the time in which at least one step waited.
 struct NetworkSends {
   uint32_t communicator = 0;
   int32_t peer = 0;  // a rank of the communicator

@@ -18,6 +18,7 @@ struct Check {
   std::string host;  // empty when unknown
   CheckStatus status = CheckStatus::kUnreadable;
   std::string detail;
+  std::string file;  // or folder, that it was read from where the host is unknown
 
   bool operator==(const Check&) const = default;
 };

@@ -89,6 +89,7 @@ struct NodeFault {
   std::string file;                      // that shows it, where the host is unknown
   std::vector<Gpu> gpus;                 // none if it is the whole host's
   std::vector<std::string> other_hosts;  // with the same fault
+  bool of_the_job = false;  // it lies in how the job was started, and the node is sound
 
   bool operator==(const NodeFault&) const = default;
 };
@@ -112,6 +113,7 @@ struct Finding {
   std::string summary;              // one sentence that stands alone
   std::optional<int64_t> start_ns;  // Unix time
   std::optional<int64_t> end_ns;
+  bool from_start = false;  // the job was never seen without it
   Cause cause = Cause::kUnknown;
   LateSide late_side = LateSide::kUnknown;
   Confidence confidence = Confidence::kHigh;

@@ -86,4 +86,9 @@ struct JobReport {
   bool operator==(const JobReport&) const = default;
 };
 
+// True for the report on readings that belong to no job.
+inline bool IsOfNodesAlone(const JobReport& report) {
+  return !report.id && report.ranks.empty() && !report.checks.empty();
+}
+
 }  // namespace laggard

@@ -1,2 +1,2 @@
 laggard_module(report PUBLIC laggard_model PRIVATE nlohmann_json::nlohmann_json)
-include(flame.cmake OPTIONAL)
+include(flame.cmake)

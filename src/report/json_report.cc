@@ -75,6 +75,7 @@ Json SlowOperationJson(const std::optional<SlowOperation>& known) {
                {"normal_busbw_gbs", rate(slow.normal_busbw_gbs)},
                {"inter_node", OrNull(slow.inter_node)},
                {"suspect_hosts", slow.suspect_hosts},
+               {"suspect_ranks", ArrayOf(slow.suspect_ranks, IdentityJson)},
                {"communicators", ArrayOf(slow.communicators, CommunicatorLabel)}};
   for (Json& value : json) {
     if (!known && !value.is_array()) value = nullptr;
@@ -82,25 +83,55 @@ Json SlowOperationJson(const std::optional<SlowOperation>& known) {
   return json;
 }
 
+Json GpuJson(const Gpu& gpu) {
+  return {{"gpu", OrNull(gpu.index)},
+          {"gpu_uuid", OrNull(gpu.uuid)},
+          {"pci_address", OrNull(gpu.pci_address)}};
+}
+
+Json NodeFaultJson(const NodeFault& fault) {
+  Json json = {{"host", OrNull(fault.host)},
+               {"other_hosts", fault.other_hosts},
+               {"file", OrNull(fault.file)}};
+  json.update(GpuJson(fault.gpus.size() == 1 ? fault.gpus.front() : Gpu{}));
+  json["gpus"] = ArrayOf(fault.gpus, GpuJson);
+  json["of_the_job"] = fault.of_the_job;
+  return json;
+}
+
+Json FunctionJson(const FunctionExcess& excess) {
+  return {{"function", excess.function},
+          {"file", OrNull(excess.file)},
+          {"activity", OrNull(excess.activity)},
+          {"on_gpu", excess.on_gpu},
+          {"excess_share", excess.excess_share},
+          {"excess_per_step_s", OrNull(excess.excess_per_step_s)}};
+}
+
 Json FindingJson(const Finding& finding) {
-  Json json = {{"kind", Name(finding.kind)},
-               {"pattern", Name(finding.pattern)},
-               {"summary", finding.summary},
-               {"start", UnixSeconds(finding.start_ns)},
-               {"end", UnixSeconds(finding.end_ns)},
-               {"cause", Name(finding.cause)},
-               {"late_side",
-                finding.late_side == LateSide::kUnknown ? Json() : Json(Name(finding.late_side))},
-               {"confidence", Name(finding.confidence)},
-               {"evidence", finding.evidence},
-               {"advice", finding.advice},
-               {"peer_wait_share", OrNull(finding.peer_wait_share)},
-               {"speedup_if_fixed", OrNull(finding.speedup_if_fixed)},
-               {"gpu_hours_lost", OrNull(finding.gpu_hours_lost)},
-               {"cost_is_bound", finding.cost_is_bound}};
+  Json json = {
+      {"id", finding.id},
+      {"kind", Name(finding.kind)},
+      {"pattern", finding.pattern == Pattern::kNone ? Json() : Json(Name(finding.pattern))},
+      {"summary", finding.summary},
+      {"start", UnixSeconds(finding.start_ns)},
+      {"end", UnixSeconds(finding.end_ns)},
+      {"cause", Name(finding.cause)},
+      {"late_side",
+       finding.late_side == LateSide::kUnknown ? Json() : Json(Name(finding.late_side))},
+      {"confidence", Name(finding.confidence)},
+      {"evidence", finding.evidence},
+      {"advice", finding.advice},
+      {"peer_wait_share", OrNull(finding.peer_wait_share)},
+      {"speedup_if_fixed", OrNull(finding.speedup_if_fixed)},
+      {"gpu_hours_lost", OrNull(finding.gpu_hours_lost)},
+      {"cost_is_bound", finding.cost_is_bound}};
   if (finding.kind == FindingKind::kSlowCollective) {
     json.update(SlowOperationJson(finding.slow_operation));
   }
+  if (finding.node) json.update(NodeFaultJson(*finding.node));
+  json["functions"] = ArrayOf(finding.functions, FunctionJson);
+  json["flamegraphs"] = finding.flamegraphs;
   json["ranks"] = ArrayOf(finding.ranks, IdentityJson);
   json["victims"] = ArrayOf(finding.victims, IdentityJson);
   return json;
@@ -109,6 +140,17 @@ Json FindingJson(const Finding& finding) {
 Json StepsJson(const std::optional<StepTimes>& steps) {
   if (!steps) return nullptr;
   return {{"count", steps->count}, {"p50_s", steps->p50_s}, {"p99_s", steps->p99_s}};
+}
+
+Json CheckJson(const Check& check) {
+  return {{"name", Name(check.name)},
+          {"host", OrNull(check.host)},
+          {"status", Name(check.status)},
+          {"detail", check.detail}, {"file", OrNull(check.file)}};
+}
+
+Json ConfigurationJson(const Configuration& entry) {
+  return {{"name", entry.name}, {"value", entry.value}, {"hosts", entry.hosts}, {"odd", entry.odd}};
 }
 
 Json JobJson(const JobReport& job) {
@@ -127,7 +169,9 @@ Json JobJson(const JobReport& job) {
           {"no_verdict", OrNull(job.no_verdict)},
           {"blind_spots", job.blind_spots},
           {"findings", ArrayOf(job.findings, FindingJson)},
-          {"checks", Json::array()},
+          {"checks", ArrayOf(job.checks, CheckJson)},
+          {"versions", ArrayOf(job.versions, ConfigurationJson)},
+          {"settings", ArrayOf(job.settings, ConfigurationJson)},
           {"tests", Json::array()},
           {"ranks", ArrayOf(job.ranks, RankJson)},
           {"bandwidths", ArrayOf(job.bandwidths, BandwidthJson)}};

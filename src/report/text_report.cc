@@ -11,6 +11,8 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "model/rank_names.h"
+#include "model/reading_names.h"
+#include "report/checks_text.h"
 #include "report/labels.h"
 #include "report/text_layout.h"
 
@@ -34,7 +36,7 @@ double SecondsBetween(std::optional<int64_t> start_ns, std::optional<int64_t> en
   return start_ns && end_ns ? std::max(0.0, ToSeconds(*end_ns) - ToSeconds(*start_ns)) : 0;
 }
 
-std::string Figure(double value) {
+std::string Amount(double value) {
   if (value >= 9.95) return FormatCount(std::llround(value));
   return fmt::format("{:.{}f}", value, value < 0.995 ? 2 : 1);
 }
@@ -54,7 +56,18 @@ bool LacksRanks(const JobReport& job) {
 
 bool IsSlowed(const JobReport& job) { return Known(job.slowdown) && *job.slowdown >= 1.01; }
 
+std::string NodesHeadline(const JobReport& job) {
+  const size_t nodes = job.checks.size() / kCheckCount;
+  const Check& first = job.checks.front();
+  const std::string& host = first.host.empty() ? first.file : first.host;
+  const double seconds = SecondsBetween(job.start_ns, job.end_ns);
+  return Join({"readings of " + (nodes == 1 && !host.empty() ? host : Plural(nodes, "node")),
+               seconds > 0 ? FormatDuration(seconds) : ""},
+              " · ");
+}
+
 std::string Headline(const JobReport& job) {
+  if (IsOfNodesAlone(job)) return NodesHeadline(job);
   std::vector<RankIdentity> ranks;
   ranks.reserve(job.ranks.size());
   for (const RankReport& rank : job.ranks) ranks.push_back(rank.identity);
@@ -98,7 +111,18 @@ std::string Who(const std::vector<RankIdentity>& ranks) {
               " · ");
 }
 
+std::string Where(const NodeFault& fault) {
+  const size_t others = fault.other_hosts.size();
+  if (others > 0) return fmt::format("{} and {}", fault.host, Plural(others, "more host"));
+  return Join({fault.host.empty() ? fault.file : fault.host,
+               fault.gpus.size() > 1 ? Plural(fault.gpus.size(), "GPU")
+               : fault.gpus.empty()  ? ""
+                                     : DescribeGpu(fault.gpus.front())},
+              " · ");
+}
+
 std::string Subject(const Finding& finding) {
+  if (finding.node) return Where(*finding.node);
   if (const auto& slow = finding.slow_operation) {
     return Join({slow->collective + (slow->bytes > 0 ? " of " + FormatBytes(slow->bytes) : ""),
                  "communicator " + CommunicatorLabel(slow->communicator)},
@@ -113,7 +137,7 @@ std::string Subject(const Finding& finding) {
 }
 
 std::string When(const Finding& finding, const JobReport& job) {
-  if (!finding.start_ns) return "";
+  if (!finding.start_ns || finding.node) return "";
   const double job_s = SecondsBetween(job.start_ns, job.end_ns);
   const auto moment = [&](int64_t ns) {
     const std::string date_time = LocalDateTime(ns);
@@ -147,7 +171,7 @@ std::string Cost(const Finding& finding) {
                              ? 0
                              : SecondsBetween(finding.start_ns, finding.end_ns) / 3600;
     losses.push_back(fmt::format("{}{} GPU-hours {}", bound,
-                                 Figure(*finding.gpu_hours_lost / (hours > 0 ? hours : 1)),
+                                 Amount(*finding.gpu_hours_lost / (hours > 0 ? hours : 1)),
                                  hours > 0 ? "every hour" : "lost"));
   }
   const std::string gain =
@@ -179,6 +203,7 @@ void AddFinding(TextLayout& layout, const Finding& finding, const JobReport& job
   add("  what", finding.summary);
   add("  cost", Cost(finding));
   if (finding.kind != FindingKind::kHang) add("  late", LateSideText(finding.late_side));
+  if (finding.cause != Cause::kUnknown) add("  cause", Name(finding.cause));
   AddLines(layout, "  why", finding.evidence, most_lines);
   if (finding.slow_operation) {
     add("  suspect", FormatList(finding.slow_operation->suspect_hosts, kMostHosts));
@@ -188,6 +213,10 @@ void AddFinding(TextLayout& layout, const Finding& finding, const JobReport& job
     add("  caution", fmt::format("{} confidence", Name(finding.confidence)));
   }
   AddLines(layout, "  do", finding.advice, kAll);
+  std::vector<std::string> commands;
+  commands.reserve(finding.flamegraphs.size());
+  for (const std::string& command : finding.flamegraphs) commands.push_back("`" + command + "`");
+  AddLines(layout, "  profile", commands, most_lines);
 }
 
 void AddVerdict(TextLayout& layout, const JobReport& job, bool verbose) {
@@ -201,6 +230,11 @@ void AddVerdict(TextLayout& layout, const JobReport& job, bool verbose) {
                                  Plural(job.findings.size() - shown, "smaller finding")));
   } else if (!job.findings.empty()) {
     return;
+  } else if (IsOfNodesAlone(job)) {
+    const bool read = std::ranges::any_of(
+        job.checks, [](const Check& check) { return check.status != CheckStatus::kUnreadable; });
+    layout.Entry(read ? "NOTHING FOUND" : "NO VERDICT",
+                 read ? "What could be read shows no fault." : "No check could be read in full.");
   } else if (job.no_verdict.empty()) {
     layout.Entry(
         "NOTHING FOUND",
@@ -242,12 +276,19 @@ std::string Checked(const JobReport& job) {
 
 void AddCoverage(TextLayout& layout, const JobReport& job, bool verbose) {
   if (const std::string pace = Pace(job); !pace.empty()) layout.Entry("pace", pace);
-  if (const std::string checked = Checked(job); !checked.empty()) layout.Entry("checked", checked);
-  layout.Entry("read", Join({FormatList(job.input_kinds), Plural(job.operations, "operation"),
-                             Plural(job.collectives_matched, "collective") + " matched"},
-                            " · "));
+  const std::string checked = Checked(job);
+  if (!checked.empty()) layout.Entry("checked", checked);
+  const bool nodes_alone = IsOfNodesAlone(job);
+  AddChecks(layout, checked.empty() ? "checked" : "", job,
+            verbose || (nodes_alone && job.checks.size() == kCheckCount));
+  AddVersions(layout, job, verbose);
+  layout.Entry("read", nodes_alone
+                           ? FormatList(job.input_kinds)
+                           : Join({FormatList(job.input_kinds), Plural(job.operations, "operation"),
+                                   Plural(job.collectives_matched, "collective") + " matched"},
+                                  " · "));
   std::vector<std::string> unseen = job.blind_spots;
-  if (!job.findings.empty() && !job.no_verdict.empty())
+  if (!job.findings.empty() && !job.no_verdict.empty() && !nodes_alone)
     unseen.insert(unseen.begin(), job.no_verdict);
   AddLines(layout, "not seen", unseen, verbose ? kAll : kMostLines);
 }
@@ -282,8 +323,8 @@ void AddTables(TextLayout& layout, const JobReport& job) {
     const char* several = row.inter_node.value_or(false) ? "several" : "one";
     rows.push_back({CommunicatorLabel(row.communicator), row.collective,
                     row.inter_node ? several : "-", FormatBytes(row.bytes), FormatCount(row.ranks),
-                    FormatCount(row.count), Cell(row.algbw_gbs, Figure),
-                    Cell(row.busbw_gbs, Figure)});
+                    FormatCount(row.count), Cell(row.algbw_gbs, Amount),
+                    Cell(row.busbw_gbs, Amount)});
   }
   layout.BlankLine();
   layout.Table(rows, 3);
@@ -301,7 +342,7 @@ std::string TextReport(std::span<const JobReport> jobs, bool verbose) {
     layout.BlankLine();
     AddVerdict(layout, job, verbose);
     AddCoverage(layout, job, verbose);
-    if (verbose) AddTables(layout, job);
+    if (verbose && !IsOfNodesAlone(job)) AddTables(layout, job);
   }
   return layout.page();
 }

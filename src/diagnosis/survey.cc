@@ -1,0 +1,199 @@
+#include "diagnosis/survey.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/text.h"
+#include "model/rank_names.h"
+#include "model/reading_names.h"
+
+namespace laggard {
+namespace {
+
+constexpr size_t kMostNamed = 4;
+constexpr size_t kMostAdvice = 2;
+
+void AddOnce(std::vector<std::string>& items, std::string item) {
+  if (std::ranges::find(items, item) == items.end()) items.push_back(std::move(item));
+}
+
+std::string Capitalised(std::string text) {
+  if (!text.empty()) text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
+  return text;
+}
+
+std::string Closed(const std::string& text) { return text.ends_with('.') ? text : text + '.'; }
+
+void Run(CheckName name, Examination& exam) {
+  switch (name) {
+    case CheckName::kClocks:
+      return CheckClocks(exam);
+    case CheckName::kLinks:
+      CheckGpuLinks(exam);
+      CheckNetwork(exam);
+      return CheckTransport(exam);
+    case CheckName::kAffinity:
+      return CheckAffinity(exam);
+    case CheckName::kHostLoad:
+      return CheckHostLoad(exam);
+    case CheckName::kGpuHealth:
+      return CheckGpuHealth(exam);
+  }
+}
+
+std::vector<std::string> WhyUnreadable(CheckName name, const Examination& exam) {
+  const NodeSummary& node = exam.node();
+  if (node.samples == 0) return {"no readings: `laggard run` takes them, or add the output of `nvidia-smi -q`"};
+  std::vector<std::string> reasons;
+  for (const Unreadable& gap : node.unreadable) {
+    if (gap.check != name) continue;
+    const Device& device = node.devices[gap.device].device;
+    const bool alone = std::ranges::none_of(node.unreadable, [&](const Unreadable& other) {
+      return other.reason == gap.reason && other.device != gap.device;
+    });
+    AddOnce(reasons, alone && device.kind != DeviceKind::kHost
+                         ? fmt::format("{}: {}", Describe(device), gap.reason)
+                         : gap.reason);
+  }
+  if (reasons.empty()) reasons = exam.lacking;
+  if (reasons.empty() && node.recorded && name != CheckName::kAffinity && name != CheckName::kHostLoad) {
+    for (const RankIdentity& rank : exam.patient.ranks) {
+      if (rank.gpu != Gpu{} && node.Find({.kind = DeviceKind::kGpu, .gpu = rank.gpu}) == nullptr)
+        AddOnce(reasons, "the agent could not see " + DescribeGpu(rank.gpu));
+    }
+  }
+  if (reasons.empty() && exam.covered.empty()) {
+    reasons.push_back(
+        node.recorded ? "the node gave no such readings"
+                      : "not in " + FormatList({node.input_kinds.begin(), node.input_kinds.end()}));
+  }
+  return reasons;
+}
+
+Check Conclude(CheckName name, const Examination& exam) {
+  Check check{.name = name, .host = exam.patient.host, .status = CheckStatus::kFound, .file = exam.patient.file};
+  std::vector<const Symptom*> symptoms;
+  symptoms.reserve(exam.symptoms.size());
+  for (const Symptom& symptom : exam.symptoms) symptoms.push_back(&symptom);
+  std::vector<std::string> parts;
+  for (const SymptomGroup& group : GroupSymptoms(symptoms))
+    parts.push_back(StatementWithEvidence(group, exam.patient));
+  if (!parts.empty()) {
+    check.detail = fmt::to_string(fmt::join(parts, " "));
+    return check;
+  }
+  const std::vector<std::string> reasons = WhyUnreadable(name, exam);
+  check.status = reasons.empty() ? CheckStatus::kClean : CheckStatus::kUnreadable;
+  if (!reasons.empty()) parts.push_back(FormatList(reasons, kMostNamed));
+  if (!exam.covered.empty())
+    parts.push_back((reasons.empty() ? "read " : "nothing wrong in ") + FormatList(exam.covered));
+  if (!exam.remarks.empty()) parts.push_back(FormatList(exam.remarks, kMostNamed));
+  check.detail = fmt::to_string(fmt::join(parts, "; "));
+  return check;
+}
+
+std::string Subjects(const SymptomGroup& group, const Patient& patient) {
+  std::vector<int64_t> gpu_indexes;
+  std::vector<RankIdentity> ranks;
+  std::vector<std::string> names;
+  for (const Symptom* symptom : group) {
+    const Device& device = symptom->device;
+    if (device.kind == DeviceKind::kGpu && device.gpu.index)
+      gpu_indexes.push_back(*device.gpu.index);
+    const auto rank = std::ranges::find(patient.ranks, device.pid, &RankIdentity::pid);
+    if (device.kind == DeviceKind::kRank && rank != patient.ranks.end()) ranks.push_back(*rank);
+    AddOnce(names, Describe(device));
+  }
+  if (ranks.size() == group.size()) return DescribeRanks(ranks);
+  if (gpu_indexes.size() == names.size() && names.size() > 1)
+    return "GPUs " + FormatNumberRanges(gpu_indexes);
+  std::ranges::sort(names);
+  return FormatList(names, kMostNamed);
+}
+
+bool HasOneSubject(const SymptomGroup& group) {
+  return std::ranges::all_of(
+      group, [&](const Symptom* symptom) { return symptom->device == group.front()->device; });
+}
+
+}  // namespace
+
+std::vector<HostSurvey> Survey(std::vector<Patient> patients, const JobReport& job) {
+  std::vector<const NodeSummary*> nodes;
+  nodes.reserve(patients.size());
+  for (const Patient& patient : patients) nodes.push_back(patient.now);
+  const Norms norms(std::move(nodes));
+  const bool spans_hosts = patients.size() > 1 && !job.ranks.empty();
+  std::vector<HostSurvey> hosts;
+  for (Patient& patient : patients) {
+    HostSurvey& host = hosts.emplace_back(std::move(patient));
+    for (int number = 0; number < kCheckCount; ++number) {
+      const auto name = static_cast<CheckName>(number);
+      Examination exam{host.patient, norms, job, spans_hosts};
+      Run(name, exam);
+      host.checks[number] = Conclude(name, exam);
+      for (Symptom& symptom : exam.symptoms) {
+        symptom.check = name;
+        host.symptoms.push_back(std::move(symptom));
+      }
+    }
+  }
+  return hosts;
+}
+
+std::vector<SymptomGroup> GroupSymptoms(std::span<const Symptom* const> symptoms) {
+  std::vector<SymptomGroup> groups;
+  for (const Symptom* symptom : symptoms) {
+    auto group = std::ranges::find_if(groups, [&](const SymptomGroup& known) {
+      return known.front()->headline == symptom->headline;
+    });
+    if (group == groups.end()) group = groups.emplace(group);
+    group->push_back(symptom);
+  }
+  for (SymptomGroup& group : groups)
+    std::ranges::stable_sort(group, std::greater{}, &Symptom::severity);
+  return groups;
+}
+
+std::string Statement(const SymptomGroup& group, const Patient& patient) {
+  const Symptom& worst = *group.front();
+  const bool of_host = worst.device.kind == DeviceKind::kHost;
+  std::string subject = of_host ? patient.label() : Subjects(group, patient);
+  if (!of_host || patient.host.empty()) subject = Capitalised(subject);
+  if (!of_host && !patient.host.empty()) subject += " on " + patient.label();
+  return fmt::format("{} {} {}", subject, HasOneSubject(group) ? "is" : "are", worst.headline);
+}
+
+std::string StatementWithEvidence(const SymptomGroup& group, const Patient& patient) {
+  const Symptom& worst = *group.front();
+  std::string text = Statement(group, patient);
+  if (!worst.evidence.empty()) {
+    text += HasOneSubject(group) ? ": " : "; for " + Subjects({&worst}, patient) + ", ";
+    text += worst.evidence;
+  }
+  return Closed(text);
+}
+
+std::string EvidenceOn(const SymptomGroup& group, const Patient& patient) {
+  const Symptom& first = *group.front();
+  return Closed(Capitalised(first.device.kind == DeviceKind::kHost
+                                ? first.evidence
+                                : Subjects(group, patient) + ": " + first.evidence));
+}
+
+std::vector<std::string> AdviceOn(const SymptomGroup& group) {
+  std::vector<std::string> advice;
+  for (const Symptom* symptom : group) {
+    for (const std::string& line : symptom->advice) AddOnce(advice, line);
+  }
+  if (advice.size() > kMostAdvice) {
+    advice.resize(1);
+    advice.emplace_back("Do the same for the others.");
+  }
+  return advice;
+}
+
+}  // namespace laggard
