@@ -130,6 +130,13 @@ JobReport ReadToEnd(const Job& job, const EngineOptions& options, TimelineSink* 
   return report;
 }
 
+bool NumbersAsUsual(const EngineOptions& options) {
+  const EngineOptions usual;
+  return !options.scope.from && !options.scope.to &&
+         options.min_cost_share == usual.min_cost_share &&
+         options.min_bandwidth_drop == usual.min_bandwidth_drop;
+}
+
 }  // namespace
 
 std::vector<JobReport> Analyze(AnalysisInput& input, const EngineOptions& options,
@@ -157,7 +164,7 @@ std::vector<JobReport> Analyze(AnalysisInput& input, const EngineOptions& option
   for (JobReport& report : reports) {
     for (size_t i = 0; i < report.findings.size(); ++i)
       report.findings[i].id = static_cast<int32_t>(i + 1);
-    ExplainWithProfiles(report, input.profiles);
+    ExplainWithProfiles(report, input.profiles, NumbersAsUsual(options));
   }
   for (size_t job = 0; job < reports.size(); ++job) {
     if (job >= selections.size()) {

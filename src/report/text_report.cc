@@ -337,8 +337,7 @@ std::string TextReport(std::span<const JobReport> jobs, bool verbose) {
   for (const JobReport& job : jobs) {
     if (!layout.page().empty()) layout.BlankLine();
     layout.Paragraph(Headline(job));
-    if (job.simulated)
-      layout.Paragraph("This job was simulated: its times come from a model, not from GPUs.");
+    if (job.simulated) layout.Paragraph("This job was simulated: no GPU took part.");
     layout.BlankLine();
     AddVerdict(layout, job, verbose);
     AddCoverage(layout, job, verbose);
