@@ -12,7 +12,8 @@ namespace {
 constexpr uint32_t kLog2CyclesPerSample = 20;      // under 2,000 samples a second on each SM
 constexpr size_t kHardwareBufferBytes = 16 << 20;  // the default is 512 MB
 constexpr size_t kInstructionsPerBuffer = 4096;
-constexpr int kMostReadsPerPoll = 64;
+// A backlog must not make the burst longer.
+constexpr int kMostReadsPerPoll = 6;
 constexpr size_t kMostPlaces = 1 << 16;
 
 constexpr const char* kLostSamplesNote =
@@ -139,6 +140,8 @@ void PcSampler::Stop(CUcontext context) {
   CUpti_PCSamplingDisableParams disable{CUpti_PCSamplingDisableParamsSize, nullptr, context};
   const bool disabled = api_.disable_sampling(&disable) == CUPTI_SUCCESS;
   std::unique_ptr<Session> ended = std::move(sessions_[context]);
+  // What does not fit in the last buffer is discarded.
+  if (ended->configured.data().remainingNumPcs > 0) samples_.notes.emplace(kLostSamplesNote);
   if (disabled) return Add(ended->configured.data(), *ended);
   samples_.refused = true;
   [[maybe_unused]] Session* cupti_may_still_write_to = ended.release();
