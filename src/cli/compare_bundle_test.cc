@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/time.h"
+#include "diagnosis/compare.h"
 #include "recording/sample_writer.h"
 #include "recording/writer.h"
 #include "sim/recorder.h"
@@ -141,6 +142,75 @@ TEST_F(Comparisons, AdvisesOnAGpuThatIsSlowInSeveralJobsOfAFolder) {
   Record({{"c", "b"}, 13}, "all");
   EXPECT_THAT(report(), AllOf(HasSubstr(advice + ": this has recurred"), Not(HasSubstr("recurs")),
                               Not(HasSubstr("Keep " + Uuid("c", 5)))));
+}
+
+// Two ranks on hosts a and b, for ten seconds.
+JobReport Report(uint64_t operations, std::optional<int32_t> late_rank, Cause cause = {}) {
+  JobReport job{.start_ns = 0, .end_ns = 10 * kSecondNs, .operations = operations};
+  job.ranks = {{.identity = {0, "a"}}, {.identity = {1, "b"}}};
+  if (late_rank) job.findings = {{.cause = cause, .ranks = {job.ranks.at(*late_rank).identity}}};
+  return job;
+}
+
+Comparison Compared(const JobReport& before, const JobReport& after) {
+  return Compare({{"before", before}, {"after", after}});
+}
+
+TEST(ComparedReports, WithoutStepsGoByOperationsAndThenByTheReplay) {
+  JobReport before = Report(100, 1);
+  JobReport after = Report(150, 1);
+  EXPECT_EQ(Compared(before, after).changes[0].summary, "about 1.50x faster; the straggler stays");
+  after.end_ns.reset();
+  EXPECT_EQ(Compared(before, after).changes[0].speedup, std::nullopt);
+  before.slowdown = 1.1;
+  after.slowdown = 2.2;
+  EXPECT_THAT(Compared(before, after).changes[0].summary, HasSubstr("about 2.00x slower"));
+  after.world_size = 4;
+  EXPECT_THAT(Compared(before, after).changes[0].summary, HasSubstr("the runs are not alike"));
+}
+
+TEST(ComparedReports, CallNothingGoneThatCouldNotBeSeen) {
+  JobReport before = Report(100, 1);
+  before.findings.push_back(
+      {.kind = FindingKind::kNode, .cause = Cause::kXid, .node = NodeFault{"b"}});
+  before.checks = {{CheckName::kGpuHealth, "b", CheckStatus::kFound}};
+  JobReport after = Report(100, std::nullopt);
+  after.checks = {{CheckName::kGpuHealth, "b", CheckStatus::kClean}};
+  EXPECT_EQ(Compared(before, after).changes[0].summary,
+            "as fast as before; the straggler is gone; the node fault is gone");
+  after.checks[0].status = CheckStatus::kUnreadable;
+  after.no_verdict = "too short";
+  EXPECT_THAT(Compared(before, after).changes[0].summary, Not(HasSubstr("gone")));
+  EXPECT_EQ(Compared(before, after).follow_tests.at(0).verdict, FollowVerdict::kUndecided);
+}
+
+TEST(ComparedReports, KeepApartStragglersWithFaultsOfTheirOwn) {
+  const Comparison comparison =
+      Compared(Report(100, 1, Cause::kPowerCap), Report(100, 0, Cause::kThermal));
+  EXPECT_THAT(comparison.follow_tests,
+              AllOf(testing::SizeIs(2),
+                    testing::Each(testing::Field(&FollowTest::verdict, FollowVerdict::kCleared))));
+}
+
+TEST(ComparedReports, BlameANodeThatWasLeftOutOnlyIfThatHelped) {
+  JobReport before = Report(100, 1);
+  JobReport after = Report(100, std::nullopt);
+  after.ranks[1].identity.host = "c";
+  before.steps = {10, 0.3, 0.3};
+  after.steps = {10, 0.2, 0.2};
+  EXPECT_EQ(Compared(before, after).follow_tests.at(0).verdict, FollowVerdict::kHardware);
+  after.steps = {10, 0.5, 0.5};
+  EXPECT_EQ(Compared(before, after).follow_tests.at(0).verdict, FollowVerdict::kUndecided);
+}
+
+TEST(ComparedReports, ListVersionsThatBothRunsKnow) {
+  JobReport before = Report(100, std::nullopt);
+  JobReport after = before;
+  before.versions = {{"driver", "535", {"b"}}, {"driver", "550", {"a"}}, {"NCCL", "2.27", {"a"}}};
+  after.versions = {{"driver", "550", {"a", "b"}}};
+  const std::vector<Difference> differences = Compared(before, after).changes[0].differences;
+  ASSERT_EQ(differences.size(), 1);
+  EXPECT_EQ(differences[0].before + " -> " + differences[0].after, "535 on b; 550 on a -> 550");
 }
 
 class Bundles : public Runs {

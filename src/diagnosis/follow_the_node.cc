@@ -16,6 +16,8 @@ namespace {
 
 using enum Observation;
 
+constexpr double kSlowerRatio = 1.1;
+
 // The stragglers of one host in one run.
 struct Suspect {
   size_t run = 0;
@@ -154,7 +156,13 @@ class Follower {
     if (best.observation != kNone) return best;
     if (TookPart(suspect, job)) return {kFineInAnotherRun, run};
     const bool whole = job.ranks.size() == GpuCount(job);
-    return {placed && alike && whole ? kGoneWithoutNode : kNone, run};
+    return {placed && alike && whole && !IsSlower(job, suspect) ? kGoneWithoutNode : kNone, run};
+  }
+
+  // Then the slowness has not gone, though no rank stands out.
+  bool IsSlower(const JobReport& job, const Suspect& suspect) const {
+    const std::optional<StepTimes>& own = runs_[suspect.run].job.steps;
+    return own && job.steps && job.steps->p50_s > own->p50_s * kSlowerRatio;
   }
 
   // "node07", or its GPU where the run has others of that node.
@@ -183,6 +191,7 @@ class Follower {
                        : suspect.host.empty() || host_counts_[sighting.run] == 0
                            ? "the input names no hosts"
                        : job.ranks.size() < GpuCount(job) ? "some of its ranks left no record"
+                       : IsSlower(job, suspect)           ? "it is slower still, on other GPUs"
                                                           : "it is other work on other GPUs");
   }
 
