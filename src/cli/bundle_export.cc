@@ -13,6 +13,7 @@
 #include "base/time.h"
 #include "cli/inputs.h"
 #include "cli/reporting.h"
+#include "diagnosis/node_matching.h"
 #include "model/reading_names.h"
 #include "report/bundle.h"
 
@@ -65,29 +66,24 @@ std::vector<std::string> SuspectHosts(const Finding& finding) {
   return hosts;
 }
 
-std::string_view ShortName(std::string_view host) {
-  const bool is_address = host.find_first_not_of("0123456789.") == std::string_view::npos;
-  return is_address ? host : host.substr(0, host.find('.'));
-}
-
 // A host of the job with readings, no finding and no check that found anything. One that an agent
 // watched goes first.
-std::string ChoosePeer(const JobReport& job, const Inputs& inputs) {
-  std::map<std::string_view, std::string> healthy;
-  for (const RankReport& rank : job.ranks)
-    healthy[ShortName(rank.identity.host)] = rank.identity.host;
-  for (const Check& check : job.checks) healthy[ShortName(check.host)] = check.host;
+std::string ChoosePeer(const JobReport& job, const std::vector<NodeEvidence>& nodes) {
+  std::set<std::string> healthy;
+  for (const RankReport& rank : job.ranks) healthy.insert(rank.identity.host);
+  for (const Check& check : job.checks) healthy.insert(check.host);
   for (const Check& check : job.checks) {
-    if (check.status == CheckStatus::kFound) healthy.erase(ShortName(check.host));
+    if (check.status == CheckStatus::kFound) healthy.erase(check.host);
   }
   for (const Finding& finding : job.findings) {
-    for (const std::string& host : SuspectHosts(finding)) healthy.erase(ShortName(host));
+    for (const std::string& host : SuspectHosts(finding)) healthy.erase(host);
   }
   healthy.erase("");
   for (const bool snapshot : {false, true}) {
-    for (const auto& source : inputs.nodes) {
-      const auto host = healthy.find(ShortName(source->node().host));
-      if (host != healthy.end() && source->node().snapshot == snapshot) return host->second;
+    for (const NodeEvidence& node : nodes) {
+      if (healthy.contains(node.host) && node.sources.front()->node().snapshot == snapshot) {
+        return node.host;
+      }
     }
   }
   return "";
@@ -100,7 +96,7 @@ class SampleChooser {
       : start_ns_(finding.start_ns ? finding.start_ns : job.start_ns),
         end_ns_(finding.end_ns ? finding.end_ns : job.end_ns) {}
 
-  void Offer(NodeSample sample, NodeEvidence& evidence) {
+  void Offer(NodeSample sample, BundleSource& evidence) {
     if (!start_ns_ && !evidence.node.snapshot) start_ns_ = sample.host_ns;
     const auto is_near = [&](std::optional<int64_t> ns) {
       return ns && std::abs(sample.host_ns - *ns) <= kMarginNs;
@@ -143,50 +139,33 @@ class SampleChooser {
   bool thinned_ = false;
 };
 
-// Pasted output that names no host is a suspect's if it shows one of its GPUs, or if there is no
-// other host that it could be from.
-void DropStrangers(const JobReport& job, Bundle& bundle) {
-  std::set<std::string> hosts;
-  std::set<std::string> uuids;
-  for (const Check& check : job.checks) hosts.insert(check.host);
-  for (const RankReport& rank : job.ranks) {
-    hosts.insert(rank.identity.host);
-    if (std::ranges::count(bundle.hosts, rank.identity.host) > 0)
-      uuids.insert(rank.identity.gpu.uuid);
-  }
-  if (hosts.size() <= 1 || std::ranges::count(bundle.hosts, "") > 0) return;
-  uuids.erase("");
-  std::erase_if(bundle.nodes, [&](const NodeEvidence& evidence) {
-    return evidence.node.host.empty() && std::ranges::none_of(evidence.samples, [&](auto& sample) {
-             return std::ranges::any_of(sample.devices, [&](const Device& device) {
-               return uuids.contains(device.gpu.uuid);
-             });
-           });
-  });
+// A node that the input does not name goes by its file.
+bool IsWanted(const Bundle& bundle, const std::string& host, const std::string& file) {
+  if (!host.empty()) return host == bundle.peer || std::ranges::count(bundle.hosts, host) > 0;
+  const std::optional<NodeFault>& fault = bundle.job.findings.front().node;
+  return std::ranges::count(bundle.hosts, "") > 0 && file == (fault ? fault->file : "");
 }
 
 // The redactor learns from every node, since a finding's words may name any.
-void GatherReadings(const JobReport& job, Inputs& inputs, Bundle& bundle, Redactor* redactor) {
-  SampleChooser chooser(job, bundle.job.findings.front());
-  for (const auto& source : inputs.nodes) {
-    const std::string_view host = ShortName(source->node().host);
-    NodeEvidence evidence{source->node(), !host.empty() && host == ShortName(bundle.peer)};
-    const auto suspect = std::ranges::find(bundle.hosts, host, ShortName);
-    if (suspect != bundle.hosts.end()) evidence.node.host = *suspect;
-    const bool wanted = suspect != bundle.hosts.end() || evidence.is_peer || host.empty();
+void GatherReadings(const std::vector<NodeEvidence>& nodes, Bundle& bundle, Redactor* redactor) {
+  SampleChooser chooser(bundle.job, bundle.job.findings.front());
+  for (const NodeEvidence& node : nodes) {
+    const bool wanted = IsWanted(bundle, node.host, node.file);
     if (!wanted && redactor == nullptr) continue;
-    if (redactor != nullptr) redactor->LearnFrom(source->node());
-    std::vector<std::string> notes;
-    for (NodeSample sample; source->Next(sample, notes);) {
-      if (redactor != nullptr) redactor->LearnFrom(sample);
-      if (wanted) chooser.Offer(sample, evidence);
+    for (const auto& source : node.sources) {
+      BundleSource evidence{source->node(), !node.host.empty() && node.host == bundle.peer};
+      evidence.node.host = node.host;
+      if (redactor != nullptr) redactor->LearnFrom(source->node());
+      std::vector<std::string> notes;
+      for (NodeSample sample; source->Next(sample, notes);) {
+        if (redactor != nullptr) redactor->LearnFrom(sample);
+        if (wanted) chooser.Offer(sample, evidence);
+      }
+      if (wanted) bundle.notes.insert(bundle.notes.end(), notes.begin(), notes.end());
+      if (!evidence.samples.empty()) bundle.nodes.push_back(std::move(evidence));
     }
-    if (!wanted) continue;
-    bundle.notes.insert(bundle.notes.end(), notes.begin(), notes.end());
-    if (!evidence.samples.empty()) bundle.nodes.push_back(std::move(evidence));
   }
-  DropStrangers(job, bundle);
-  if (std::ranges::all_of(bundle.nodes, &NodeEvidence::is_peer)) {
+  if (std::ranges::all_of(bundle.nodes, &BundleSource::is_peer)) {
     bundle.notes.emplace_back("The input has no readings of a suspect host.");
   } else if (chooser.thinned()) {
     bundle.notes.push_back(
@@ -195,23 +174,22 @@ void GatherReadings(const JobReport& job, Inputs& inputs, Bundle& bundle, Redact
   }
 }
 
-Bundle BundleOf(const JobReport& job, const Finding& finding, Inputs& inputs, Redactor* redactor) {
-  Bundle bundle{.job = job, .hosts = SuspectHosts(finding), .peer = ChoosePeer(job, inputs)};
+Bundle BundleOf(const JobReport& job, const Finding& finding,
+                const std::vector<NodeEvidence>& nodes, Redactor* redactor) {
+  Bundle bundle{.job = job, .hosts = SuspectHosts(finding), .peer = ChoosePeer(job, nodes)};
   if (bundle.hosts.size() > kMostHosts) {
     bundle.notes.push_back(fmt::format("This holds the first {} of the finding's {}.", kMostHosts,
                                        Plural(bundle.hosts.size(), "host")));
     bundle.hosts.resize(kMostHosts);
   }
-  const auto is_other = [&](const std::string& host) {
-    return std::ranges::count(bundle.hosts, host) == 0 && (host.empty() || host != bundle.peer);
-  };
   bundle.job.findings = {finding};
   bundle.job.findings.front().flamegraphs.clear();  // they need the recording
   bundle.job.bandwidths.clear();
-  std::erase_if(bundle.job.checks, [&](const Check& check) { return is_other(check.host); });
+  std::erase_if(bundle.job.checks,
+                [&](const Check& check) { return !IsWanted(bundle, check.host, check.file); });
   std::erase_if(bundle.job.ranks,
-                [&](const RankReport& rank) { return is_other(rank.identity.host); });
-  GatherReadings(job, inputs, bundle, redactor);
+                [&](const RankReport& rank) { return !IsWanted(bundle, rank.identity.host, ""); });
+  GatherReadings(nodes, bundle, redactor);
   return bundle;
 }
 
@@ -248,7 +226,8 @@ void ExportBundle(const BundleRequest& request) {
   std::optional<Redactor> redaction;
   if (request.redact) redaction = RedactorFor(request, analyzed, inputs);
   Redactor* redactor = redaction ? &*redaction : nullptr;
-  const Bundle bundle = BundleOf(*job, *finding, inputs, redactor);
+  const Bundle bundle =
+      BundleOf(*job, *finding, SortByNode(std::move(inputs.nodes), analyzed.jobs), redactor);
   try {
     WriteTarGz(file.path(), BundleFiles(bundle, redactor));
   } catch (const std::runtime_error& error) {

@@ -178,6 +178,10 @@ TEST(ComparedReports, CallNothingGoneThatCouldNotBeSeen) {
   after.checks = {{CheckName::kGpuHealth, "b", CheckStatus::kClean}};
   EXPECT_EQ(Compared(before, after).changes[0].summary,
             "as fast as before; the straggler is gone; the node fault is gone");
+  JobReport shared = after;
+  shared.findings = {before.findings.back()};
+  shared.findings[0].node = {.host = "a", .other_hosts = {"b"}};
+  EXPECT_THAT(Compared(before, shared).changes[0].summary, HasSubstr("the node fault stays"));
   after.checks[0].status = CheckStatus::kUnreadable;
   after.no_verdict = "too short";
   EXPECT_THAT(Compared(before, after).changes[0].summary, Not(HasSubstr("gone")));

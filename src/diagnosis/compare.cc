@@ -71,9 +71,17 @@ bool ShareRankOrHost(const Finding& a, const Finding& b) {
   });
 }
 
+// A fault in how the job is started goes wherever the job does.
+bool ShareHost(NodeFault a, NodeFault b) {
+  a.other_hosts.push_back(a.host);
+  b.other_hosts.push_back(b.host);
+  return (a.of_the_job && b.of_the_job) ||
+         std::ranges::find_first_of(a.other_hosts, b.other_hosts) != a.other_hosts.end();
+}
+
 bool IsSameTrouble(const Finding& a, const Finding& b) {
   if (a.kind != b.kind) return false;
-  if (a.node && b.node) return a.cause == b.cause && a.node->host == b.node->host;
+  if (a.node && b.node) return a.cause == b.cause && ShareHost(*a.node, *b.node);
   if (a.slow_operation && b.slow_operation) {
     const auto& [these, those] =
         std::tie(a.slow_operation->suspect_hosts, b.slow_operation->suspect_hosts);

@@ -11,7 +11,7 @@
 namespace laggard {
 
 // Part of what one agent or one pasted file says of a node.
-struct NodeEvidence {
+struct BundleSource {
   Node node;
   bool is_peer = false;
   std::vector<NodeSample> samples;
@@ -22,7 +22,7 @@ struct Bundle {
   JobReport job;                   // with that finding alone, and the checks of the hosts below
   std::vector<std::string> hosts;  // the suspects
   std::string peer;                // a healthy host; empty if there is none with readings
-  std::vector<NodeEvidence> nodes;
+  std::vector<BundleSource> nodes;
   std::vector<std::string> notes;  // what was left out or could not be read
 };
 

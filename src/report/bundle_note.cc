@@ -44,7 +44,7 @@ void Absorb(const NodeSample& sample, uint32_t index, DeviceFacts& facts) {
 
 DeviceFacts FactsOf(const Bundle& bundle, const std::string& host, const Device& device) {
   DeviceFacts facts{host, device};
-  for (const NodeEvidence& evidence : bundle.nodes) {
+  for (const BundleSource& evidence : bundle.nodes) {
     if (evidence.is_peer) continue;
     for (const NodeSample& sample : evidence.samples) {
       for (uint32_t index = 0; index < sample.devices.size(); ++index) {
@@ -113,7 +113,7 @@ std::vector<std::string> GpuLines(const Bundle& bundle, const Finding& finding) 
 std::vector<std::string> PortLines(const Bundle& bundle, const Finding& finding) {
   const std::string words = finding.summary + " " + Joined(finding.evidence);
   std::set<std::pair<std::string, std::string>> ports;
-  for (const NodeEvidence& evidence : bundle.nodes) {
+  for (const BundleSource& evidence : bundle.nodes) {
     for (const NodeSample& sample : evidence.samples) {
       for (const Device& device : sample.devices) {
         if (evidence.is_peer || device.kind != DeviceKind::kPort) continue;

@@ -40,7 +40,7 @@ class Tables {
     }
   }
 
-  void AddRows(const NodeEvidence& evidence, const NodeSample& sample) {
+  void AddRows(const BundleSource& evidence, const NodeSample& sample) {
     const auto key = [&](uint32_t device, std::optional<int64_t> time_ns = {}) {
       return UtcTime(time_ns.value_or(sample.host_ns)) + "," +
              Place(evidence, sample.devices[device]);
@@ -75,7 +75,7 @@ class Tables {
   }
 
  private:
-  std::string Place(const NodeEvidence& evidence, const Device& device) const {
+  std::string Place(const BundleSource& evidence, const Device& device) const {
     const Node& node = evidence.node;
     const std::string source =
         node.snapshot ? node.input_kind + " in " + shown_(node.file) : node.input_kind;
@@ -127,7 +127,7 @@ std::vector<TarMember> BundleTables(const Bundle& bundle, const TextFilter& show
   for (const bool pasted : {false, true}) {
     Tables tables(shown);
     const auto for_each_sample = [&](const auto& visit) {
-      for (const NodeEvidence& evidence : bundle.nodes) {
+      for (const BundleSource& evidence : bundle.nodes) {
         if (evidence.node.snapshot != pasted) continue;
         for (const NodeSample& sample : evidence.samples) visit(evidence, sample);
       }

@@ -79,7 +79,10 @@ void Redactor::Learn(Kind kind, std::string_view secret) {
 
 void Redactor::LearnFrom(const JobReport& job) {
   for (const RankReport& rank : job.ranks) Learn(Kind::kHost, rank.identity.host);
-  for (const Check& check : job.checks) Learn(Kind::kHost, check.host);
+  for (const Check& check : job.checks) {
+    Learn(Kind::kHost, check.host);
+    Learn(Kind::kPath, check.file);
+  }
   for (const Finding& finding : job.findings) {
     for (const auto* ranks : {&finding.ranks, &finding.victims}) {
       for (const RankIdentity& rank : *ranks) Learn(Kind::kHost, rank.host);
