@@ -41,15 +41,6 @@ std::vector<RankIdentity> IdentitiesOf(const auto& ranks, const JobReport& repor
   return identities;
 }
 
-JobFacts FactsOf(const JobReport& report) {
-  std::set<std::string_view> hosts;
-  for (const RankReport& rank : report.ranks) hosts.insert(rank.identity.host);
-  return {.gpus = std::max<size_t>(report.world_size.value_or(0), report.ranks.size()),
-          .gpus_recorded = report.ranks.size(),
-          .hosts = hosts.size(),
-          .under_slurm = report.under_slurm};
-}
-
 // Over TCP a send also waits for a receiver that is late, so such paths say nothing of the network.
 std::vector<PathPace> MeasurePathsToPunctualRanks(std::span<const NetworkPath> paths,
                                                   const JobReport& report, int64_t start_ns,
@@ -112,7 +103,8 @@ void Blame(const std::vector<NetworkFault>& faults, const JobReport& report, Fin
   finding.advice = {fmt::format("Check the rate and error counters of the {} {}.",
                                 only_routes ? "switch ports between" : "network ports of",
                                 WhoAndWhere(slow.suspect_ranks))};
-  if (std::string avoid = FactsOf(report).AvoidHostsAdvice(slow.suspect_hosts); !avoid.empty()) {
+  if (std::string avoid = JobFacts::Of(report).AvoidHostsAdvice(slow.suspect_hosts);
+      !avoid.empty()) {
     finding.advice.push_back(std::move(avoid));
   }
 }
@@ -237,8 +229,9 @@ std::optional<Finding> FromStartFinding(const std::vector<NetworkFault>& faults,
                                          FormatPercent(slow.bandwidth_drop)),
                   .start_ns = report.start_ns,
                   .end_ns = report.end_ns,
+                  .from_start = true,
                   .speedup_if_fixed = span_s / (span_s - lost_s),
-                  .gpu_hours_lost = FactsOf(report).GpuHours(lost_s),
+                  .gpu_hours_lost = JobFacts::Of(report).GpuHours(lost_s),
                   .cost_is_bound = true,
                   .slow_operation = std::move(slow)};
   Blame(faults, report, finding);

@@ -144,6 +144,7 @@ TEST(NetworkPaths, APathThatIsSlowFromTheStartIsAFindingOfItsOwn) {
   ExpectBlamed(job, {4, 5}, "like sends elsewhere");
   const Finding finding = Explained(job).findings.at(0);
   EXPECT_EQ(finding.pattern, Pattern::kSlowFromStart);
+  EXPECT_TRUE(finding.from_start);
   EXPECT_TRUE(finding.cost_is_bound);
   EXPECT_NEAR(*finding.speedup_if_fixed, 1 / (1 - 3 * kHealthyWaitS), 0.02);
   EXPECT_THAT(finding.advice, Contains(HasSubstr("without node2")));

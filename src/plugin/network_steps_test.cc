@@ -144,6 +144,60 @@ TEST_F(NetworkSteps, ToTooManyPeersAreLeftOutWithANote) {
   EXPECT_THAT(Read().notes, ElementsAre(HasSubstr("too many peers")));
 }
 
+// A ring over four hosts, whose one communicator sets no host apart. While `slow` holds, what
+// node2 sends and receives takes four times as long, and so does every AllReduce.
+class RingOfHosts : public PluginTest {
+ protected:
+  json Findings(const std::function<bool(int step)>& slow, const std::string& setting = kOn) {
+    std::filesystem::remove_all(folder_);
+    for (int rank = 0; rank < 4; ++rank) {
+      RunRank(
+          [&](FakeNccl& nccl) {
+            NcclComm comm = nccl.Init({.size = 4, .rank = rank, .node_count = 4});
+            for (int step = 0; step < 80; ++step) RunStep(nccl, comm, slow(step));
+          },
+          {{setting, "RANK=" + std::to_string(rank), "LAGGARD_HOST=node" + std::to_string(rank)}});
+    }
+    const CommandResult result = RunLaggard({"analyze", "--format", "json", folder_});
+    return json::parse(result.out).at("jobs").at(0).at("findings");
+  }
+
+ private:
+  static void RunStep(FakeNccl& nccl, NcclComm& comm, bool slow) {
+    constexpr int64_t kHealthyNs = 1000 * kUs;
+    const int peer = (comm.rank + 1) % comm.size;
+    const int64_t pace_ns = slow ? 4 * kHealthyNs : kHealthyNs;
+    const int64_t own_ns = comm.rank == 2 || peer == 2 ? pace_ns : kHealthyNs;
+    Advance(60 * kMillisecondNs);
+    NcclTask task = nccl.Enqueue(comm, {.count = 1 << 20});
+    nccl.Start(task, GpuNowNs());
+    for (int i = 0; i < 12; ++i) {
+      SendStep(nccl, comm.context, peer, own_ns);
+      Advance(pace_ns - own_ns);
+    }
+    nccl.End(task, GpuNowNs());
+  }
+};
+
+TEST_F(RingOfHosts, StepsNameTheHostBehindADropOrASlowStart) {
+  for (const int first_slow_step : {40, 0}) {
+    const json findings = Findings([&](int step) { return step >= first_slow_step; });
+    ASSERT_THAT(findings, SizeIs(1));
+    EXPECT_EQ(findings[0].at("kind"), "slow_collective");
+    EXPECT_EQ(findings[0].at("cause"), "nic");
+    EXPECT_EQ(findings[0].at("suspect_hosts"), json({"node2"}));
+    EXPECT_NEAR(findings[0].at("speedup_if_fixed").get<double>(), 108.0 / 72, 0.05);
+  }
+  EXPECT_THAT(Findings([](int) { return false; }), IsEmpty());
+}
+
+TEST_F(RingOfHosts, WithoutStepsTheReportAsksForThem) {
+  const json findings = Findings([](int step) { return step >= 40; }, "LAGGARD_NETWORK_STEPS=0");
+  ASSERT_THAT(findings, SizeIs(1));
+  EXPECT_THAT(findings[0].at("suspect_hosts"), IsEmpty());
+  EXPECT_THAT(findings[0].at("advice").dump(), HasSubstr(kOn));
+}
+
 // Steps and bytes, by communicator id and peer.
 using Sent = std::map<std::pair<uint64_t, int>, std::pair<uint64_t, uint64_t>>;
 
