@@ -180,7 +180,7 @@ nvmlReturn_t GiveFabric(nvmlDevice_t device, Info* info, int since_driver) {
 nvmlReturn_t nvmlInit_v2() {
   if (node == nullptr) {
     Dl_info self{};
-    dladdr(&node, &self);
+    dladdr(&start_count, &self);
     std::string path = self.dli_fname;
     path.replace(path.rfind('/') + 1, std::string::npos, FakeNvmlState::kFileName);
     const laggard::FileDescriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
