@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/cpu_list.h"
 #include "base/parse_number.h"
 #include "sensors/sample_parts.h"
 
@@ -15,6 +16,8 @@ constexpr std::array kPressureMetrics = {Metric::kCpuPressureNs, Metric::kMemory
 // The host's ends of containers' links would count their traffic a second time.
 constexpr std::array<std::string_view, 4> kContainerLinks = {"veth", "cali", "lxc", "docker"};
 constexpr int kMostInterfaces = 64;
+
+int64_t CountListed(const std::string& list) { return static_cast<int64_t>(CpuList(list).size()); }
 
 // "cpu  user nice system idle iowait irq softirq steal ..."
 std::optional<int64_t> BusyNs(std::string_view stat) {
@@ -34,7 +37,7 @@ HostSensors::HostSensors(const std::string& root)
       kernel_version_(ReadText(root + "/proc/sys/kernel/osrelease")),
       architecture_(ReadText(root + "/proc/sys/kernel/arch")),
       // Some GPUs add NUMA nodes that have no CPUs.
-      numa_node_count_(CpuListSize(ReadText(root + "/sys/devices/system/node/has_cpu"))),
+      numa_node_count_(CountListed(ReadText(root + "/sys/devices/system/node/has_cpu"))),
       pressures_{KernelFile(root + "/proc/pressure/cpu"),
                  KernelFile(root + "/proc/pressure/memory"),
                  KernelFile(root + "/proc/pressure/io")} {
@@ -59,7 +62,7 @@ void HostSensors::AddLoad(SampleBuilder& out) {
   if (!busy_ns) {
     out.AddUnreadable(kHostDevice, CheckName::kHostLoad, root_ + "/proc/stat cannot be read");
   }
-  if (const int64_t cpus = CpuListSize(ReadText(root_ + "/sys/devices/system/cpu/online"))) {
+  if (const int64_t cpus = CountListed(ReadText(root_ + "/sys/devices/system/cpu/online"))) {
     out.Add(kHostDevice, Metric::kCpuCount, cpus);
   }
   if (numa_node_count_ > 0) out.Add(kHostDevice, Metric::kNumaNodeCount, numa_node_count_);

@@ -54,9 +54,9 @@ void JobSensors::UpdateProcesses(int64_t now_ns, Reread reread) {
 }
 
 void JobSensors::ChooseNeighbours(const Round& round) {
-  std::vector<std::string> wanted_cpus;
+  std::vector<CpuList> wanted_cpus;
   for (const auto& [pids, rank] : ranks_) {
-    if (rank.is_waiting()) wanted_cpus.push_back(rank.allowed_cpus());
+    if (rank.is_waiting()) wanted_cpus.emplace_back(rank.allowed_cpus());
   }
   // Only a calm scan ends a wait, so one that comes and goes is not scanned for in every round.
   const bool is_eager = !wanted_cpus.empty() && waiting_rounds_ < kEagerScans;
@@ -69,7 +69,7 @@ void JobSensors::ChooseNeighbours(const Round& round) {
   if (wanted_cpus.empty()) waiting_rounds_ = 0;
   UpdateProcesses(round.now_ns, full_scan_.IsDue(round) ? Reread::kAll : Reread::kUsers);
   if (wanted_cpus.empty()) {
-    for (const auto& [pids, rank] : ranks_) wanted_cpus.push_back(rank.allowed_cpus());
+    for (const auto& [pids, rank] : ranks_) wanted_cpus.emplace_back(rank.allowed_cpus());
   }
   neighbours_.Choose(wanted_cpus);
 }

@@ -23,18 +23,6 @@ void ForEachEntry(const std::string& path, const std::function<void(std::string_
   }
 }
 
-void ForEachRange(std::string_view list, const std::function<void(int64_t, int64_t)>& visit) {
-  while (!list.empty()) {
-    const std::string_view range = list.substr(0, list.find(','));
-    list.remove_prefix(std::min(list.size(), range.size() + 1));
-    const size_t dash = range.find('-');
-    const auto first = ParseNumber<int32_t>(range.substr(0, dash));
-    const auto last =
-        dash == std::string_view::npos ? first : ParseNumber<int32_t>(range.substr(dash + 1));
-    if (first && last >= first) visit(*first, *last);
-  }
-}
-
 }  // namespace
 
 std::string_view KernelFile::Read() {
@@ -106,18 +94,6 @@ std::optional<int64_t> NumberAfter(std::string_view text, std::string_view key) 
 
 void AppendItem(std::string& list, std::string_view item) {
   list.append(list.empty() ? "" : ",").append(item);
-}
-
-bool CpuListHolds(std::string_view list, int64_t cpu) {
-  bool holds = false;
-  ForEachRange(list, [&](int64_t first, int64_t last) { holds |= first <= cpu && cpu <= last; });
-  return holds;
-}
-
-int64_t CpuListSize(std::string_view list) {
-  int64_t size = 0;
-  ForEachRange(list, [&](int64_t first, int64_t last) { size += last - first + 1; });
-  return size;
 }
 
 std::optional<int64_t> PressureNs(std::string_view text) {

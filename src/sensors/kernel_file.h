@@ -49,10 +49,6 @@ std::optional<int64_t> NumberAfter(std::string_view text, std::string_view key);
 // Adds an item to a list that is joined with commas.
 void AppendItem(std::string& list, std::string_view item);
 
-// Of a list in the kernel's form, "0-47,96-143".
-bool CpuListHolds(std::string_view list, int64_t cpu);
-int64_t CpuListSize(std::string_view list);
-
 // The "some" total of a pressure file.
 std::optional<int64_t> PressureNs(std::string_view text);
 int64_t TicksToNs(int64_t ticks);

@@ -63,7 +63,7 @@ std::string NeighbourSensors::UserName(std::optional<int64_t> user) {
   return name;
 }
 
-void NeighbourSensors::Choose(std::span<const std::string> wanted_cpus) {
+void NeighbourSensors::Choose(std::span<const CpuList> wanted_cpus) {
   const std::optional<int64_t> self = ParseNumber<int64_t>([&] {
     const std::string stat = ReadText(root_ + "/proc/self/stat");
     return stat.substr(0, stat.find(' '));
@@ -73,8 +73,8 @@ void NeighbourSensors::Choose(std::span<const std::string> wanted_cpus) {
     if (entry.cores < kFewestCores || IsOfJob(pid) || pid == self || entry.stat.parent == self) {
       continue;
     }
-    const int64_t cpu = entry.stat.last_cpu;
-    const auto holds = [cpu](const std::string& list) { return CpuListHolds(list, cpu); };
+    const CpuList cpu(std::to_string(entry.stat.last_cpu));
+    const auto holds = [&](const CpuList& list) { return cpu.Overlaps(list); };
     busy.emplace_back(std::ranges::any_of(wanted_cpus, holds), entry.cores, pid);
   }
   std::ranges::sort(busy, std::greater());

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/cpu_list.h"
 #include "model/reading.h"
 #include "sensors/gpu_process.h"
 #include "sensors/kernel_file.h"
@@ -26,7 +27,7 @@ class NeighbourSensors {
 
   // Picks the few that are followed. Those that last ran on a list in `wanted_cpus` come first,
   // since one that shares a rank's core gets less CPU than many that do not.
-  void Choose(std::span<const std::string> wanted_cpus);
+  void Choose(std::span<const CpuList> wanted_cpus);
   void AddBusiest(SampleBuilder& out);
 
   void AddGpuUsers(std::span<const GpuProcess> users, SampleBuilder& out);

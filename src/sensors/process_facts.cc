@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/parse_number.h"
+#include "base/text.h"
 #include "sensors/kernel_file.h"
 
 namespace laggard::sensors {
@@ -18,12 +19,9 @@ constexpr std::array<std::string_view, 5> kLibraries = {"libnccl.", "libnccl-net
 
 // CUDA stops at the first entry that is not a GPU, such as -1.
 int64_t CountVisible(std::string_view list) {
-  int64_t count = 0;
-  while (!list.empty() && list.front() != '-' && list.front() != ',') {
-    ++count;
-    list.remove_prefix(std::min(list.size() - 1, list.find(',')) + 1);
-  }
-  return count;
+  const std::vector<std::string_view> items = SplitList(list);
+  const auto is_no_gpu = [](std::string_view item) { return item.empty() || item.front() == '-'; };
+  return std::ranges::find_if(items, is_no_gpu) - items.begin();
 }
 
 }  // namespace
