@@ -137,6 +137,16 @@ TEST(Demo, AnInterruptLeavesNoProcessAndNoFile) {
   EXPECT_TRUE(fs::is_empty(temp.path()));
 }
 
+TEST(Demo, ARealHogIsNamedThroughTheAgent) {
+  const CommandResult result = RunLaggard({"demo", "cpu-hog"});
+  if (result.err.find("needs two CPUs") != std::string::npos && std::getenv("CI") == nullptr) {
+    GTEST_SKIP() << result.err;
+  }
+  EXPECT_EQ(result.exit_code, 0) << result.err;
+  EXPECT_THAT(result.out, HasSubstr("host_load"));
+  EXPECT_THAT(result.out, HasSubstr("(cpu-hog)"));
+}
+
 TEST(Demo, ListsItsScenariosAndRefusesOthers) {
   EXPECT_THAT(RunLaggard({"demo", "--help"}).out, HasSubstr("slow-link: "));
   const CommandResult result = RunLaggard({"demo", "earthquake"});
