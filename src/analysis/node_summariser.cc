@@ -22,7 +22,7 @@ constexpr uint64_t kRarestReading = 30;  // once in so many samples
 constexpr size_t kMostEventsOfDevice = 32;
 constexpr size_t kMostDevices = 20'000;
 
-int64_t DistanceNs(const Period& period, int64_t ns) {
+int64_t DistanceNs(const ReadingPeriod& period, int64_t ns) {
   return std::max({period.from_ns - ns, ns - period.to_ns, int64_t{0}});
 }
 
@@ -128,7 +128,7 @@ void FoldNvlinks(std::vector<DeviceSummary>& devices, std::vector<bool>& kept) {
 
 class Summariser {
  public:
-  explicit Summariser(std::span<const Period> periods)
+  explicit Summariser(std::span<const ReadingPeriod> periods)
       : periods_(periods), tallies_(periods.size()), distances_ns_(periods.size()) {}
 
   void Read(NodeSource& source, std::vector<std::string>& notes) {
@@ -170,7 +170,7 @@ class Summariser {
   }
 
   void Add(const NodeSample& sample) {
-    now_ns_ = std::clamp(sample.host_ns, Period().from_ns, Period().to_ns);
+    now_ns_ = std::clamp(sample.host_ns, ReadingPeriod().from_ns, ReadingPeriod().to_ns);
     std::vector<uint32_t> slots;
     std::vector<uint32_t> link_owners;
     for (const Device& device : sample.devices) {
@@ -305,7 +305,7 @@ class Summariser {
   // A rise counts for a period that holds half of its interval, or half of which it covers.
   void AddTotal(Column& column, size_t index, int64_t value) {
     MetricSummary& summary = column.cells[index].summary;
-    const Period& period = periods_[index];
+    const ReadingPeriod& period = periods_[index];
     if (distances_ns_[index] <= kFarthestBorrowedNs) {
       summary.count = 1;
       summary.last = static_cast<double>(value);
@@ -354,7 +354,9 @@ class Summariser {
     const int64_t span_ns = summary.last_ns.value_or(0) - summary.first_ns.value_or(0);
     std::erase_if(tally.failures, [&](const auto& entry) {
       const Failures& failures = entry.second;
-      const bool throughout = failures.count >= 2 && failures.last_ns - failures.first_ns >= span_ns / 2 && failures.count * kRarestReading >= summary.samples;
+      const bool throughout = failures.count >= 2 &&
+                              failures.last_ns - failures.first_ns >= span_ns / 2 &&
+                              failures.count * kRarestReading >= summary.samples;
       return !failures.in_snapshot && !throughout && failures.count * 2 < summary.samples;
     });
     for (const auto& entry : tally.failures) tally.seen[std::get<0>(entry.first)] = true;
@@ -370,7 +372,7 @@ class Summariser {
     return std::move(summary);
   }
 
-  std::span<const Period> periods_;
+  std::span<const ReadingPeriod> periods_;
   std::vector<Tally> tallies_;
   std::vector<Slot> slots_;
   std::unordered_map<uint64_t, std::vector<uint32_t>> slots_by_hash_;
@@ -383,7 +385,7 @@ class Summariser {
 }  // namespace
 
 std::vector<NodeSummary> SummariseNode(std::span<NodeSource* const> sources,
-                                       std::span<const Period> periods,
+                                       std::span<const ReadingPeriod> periods,
                                        std::vector<std::string>& notes) {
   Summariser summariser(periods);
   for (NodeSource* source : sources) summariser.Read(*source, notes);

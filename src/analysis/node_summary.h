@@ -39,7 +39,7 @@ enum class ClockReason : uint8_t {
 constexpr Metric FlagOf(ClockReason reason) { return Metric(1010 + static_cast<int>(reason)); }
 
 // A stretch of time on a host's own clock.
-struct Period {
+struct ReadingPeriod {
   int64_t from_ns = std::numeric_limits<int64_t>::min() / 4;
   int64_t to_ns = std::numeric_limits<int64_t>::max() / 4;
   bool takes_snapshots = true;
@@ -97,7 +97,7 @@ struct NodeSummary {
 // Reads one host's sources to their ends, and gives a summary for each period. Memory does not grow
 // with their length. What they say of damage is added to `notes`.
 std::vector<NodeSummary> SummariseNode(std::span<NodeSource* const> sources,
-                                       std::span<const Period> periods,
+                                       std::span<const ReadingPeriod> periods,
                                        std::vector<std::string>& notes);
 
 // True for two descriptions of one device of a host.

@@ -26,29 +26,29 @@ constexpr size_t kMostBlindSpots = 32;
 // A node with its summaries: one for each period that a job asked for.
 struct ReadNode {
   NodeEvidence evidence;
-  std::vector<Period> periods;
+  std::vector<ReadingPeriod> periods;
   std::vector<NodeSummary> summaries;
   std::vector<std::string> notes;
 };
 
-Period WholeJob(const JobReport& job) {
+ReadingPeriod WholeJob(const JobReport& job) {
   // Input with no times of day has none to choose readings by.
   if (!job.start_ns || !job.end_ns) return {};
-  Period whole{*job.start_ns, *job.end_ns};
+  ReadingPeriod whole{*job.start_ns, *job.end_ns};
   for (const Finding& finding : job.findings)
     whole.to_ns = std::max(whole.to_ns, finding.end_ns.value_or(0));
   return whole;
 }
 
-Period During(const Finding& finding, const Period& whole) {
+ReadingPeriod During(const Finding& finding, const ReadingPeriod& whole) {
   if (!finding.start_ns) return whole;
   if (finding.kind == FindingKind::kHang) return {*finding.start_ns - kBeforeHangNs, whole.to_ns};
   return {*finding.start_ns, finding.end_ns.value_or(whole.to_ns)};
 }
 
-std::optional<Period> Before(const Finding& finding, const Period& whole) {
+std::optional<ReadingPeriod> Before(const Finding& finding, const ReadingPeriod& whole) {
   if (finding.from_start || finding.kind == FindingKind::kHang || !finding.start_ns) return {};
-  const Period before{whole.from_ns, *finding.start_ns - kSecondNs / 2, false};
+  const ReadingPeriod before{whole.from_ns, *finding.start_ns - kSecondNs / 2, false};
   return before.to_ns - before.from_ns >= kShortestPastNs ? std::optional(before) : std::nullopt;
 }
 
@@ -116,10 +116,10 @@ class JobExplainer {
  public:
   // Asks the job's nodes for the periods that it needs.
   JobExplainer(JobReport& job, const std::map<std::string, ReadNode*>& nodes) : job_(job) {
-    const Period whole = WholeJob(job);
-    std::vector<Period> periods = {whole};
+    const ReadingPeriod whole = WholeJob(job);
+    std::vector<ReadingPeriod> periods = {whole};
     for (size_t i = 0; i < std::min(job.findings.size(), kMostFindingsExplained); ++i) {
-      const std::optional<Period> before = Before(job.findings[i], whole);
+      const std::optional<ReadingPeriod> before = Before(job.findings[i], whole);
       plans_.push_back({periods.size(), before.has_value()});
       periods.push_back(During(job.findings[i], whole));
       if (before) periods.push_back(*before);
@@ -132,7 +132,7 @@ class JobExplainer {
       if (!is_new || node == nodes.end()) continue;
       host.node = node->second;
       host.first_period = host.node->periods.size();
-      for (Period period : periods) {
+      for (ReadingPeriod period : periods) {
         period.from_ns += rank.clock_ahead_ns;
         period.to_ns += rank.clock_ahead_ns;
         host.node->periods.push_back(period);
@@ -234,8 +234,8 @@ JobReport ReportOnStrays(const std::vector<const ReadNode*>& strays,
   return report;
 }
 
-Period PeriodOf(const Scope& scope) {
-  Period period;
+ReadingPeriod PeriodOf(const Scope& scope) {
+  ReadingPeriod period;
   if (scope.from && !scope.from->from_job_start) period.from_ns = scope.from->ns;
   if (scope.to && !scope.to->from_job_start) period.to_ns = scope.to->ns;
   return period;
