@@ -12,3 +12,5 @@ foreach(test ${tests})
   laggard_test(${name} SOURCES ${test} LINK nlohmann_json::nlohmann_json)
   add_dependencies(${name} product)
 endforeach()
+
+add_subdirectory(scenarios)

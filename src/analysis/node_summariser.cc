@@ -111,16 +111,20 @@ void FoldNvlinks(std::vector<DeviceSummary>& devices, std::vector<bool>& kept) {
     std::vector<size_t> links;
     std::optional<double> up;
     double top_rate_mbps = 0;
+    std::optional<double> sent_bytes_per_s;
     for (size_t i = 0; i < devices.size(); ++i) {
       const DeviceSummary& link = devices[i];
       if (link.device.kind != DeviceKind::kNvlink || !IsSameGpu(link.device.gpu, gpu.device.gpu))
         continue;
       links.push_back(i);
+      if (const auto sent = link.PerSecond(Metric::kSentBytes))
+        sent_bytes_per_s = sent_bytes_per_s.value_or(0) + *sent;
       if (const auto share = link.Mean(Metric::kLinkUp)) up = up.value_or(0) + (*share > 0.5);
       top_rate_mbps = std::max(top_rate_mbps, link.Most(Metric::kLinkRateMbps).value_or(0));
     }
     if (!up && gpu.Most(Metric::kLinkUp) == 0) up = 0;
     if (up) Set(gpu, kNvlinksUp, *up);
+    if (sent_bytes_per_s) Set(gpu, kNvlinkBytesPerSecond, *sent_bytes_per_s);
     if (top_rate_mbps > 0) Set(gpu, kNvlinkRateMbps, top_rate_mbps);
     for (const size_t i : links) kept[i] = kept[i] && !IsUnremarkable(devices[i], top_rate_mbps);
   }

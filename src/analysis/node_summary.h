@@ -24,6 +24,7 @@ inline constexpr Metric kCappedSmClockMhz{1005};  // taken only at the power cap
 // A GPU's NVLinks. Those that are up, quiet and at this rate are not kept as devices.
 inline constexpr Metric kNvlinksUp{1006};
 inline constexpr Metric kNvlinkRateMbps{1007};
+inline constexpr Metric kNvlinkBytesPerSecond{1008};  // sent, over all
 
 // The bits of Metric::kClockReasons.
 enum class ClockReason : uint8_t {

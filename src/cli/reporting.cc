@@ -112,12 +112,13 @@ AnalyzedInputs AnalyzePaths(const std::vector<std::string>& paths, const EngineO
                             TimelineSink* timeline) {
   Inputs inputs = OpenInputs(paths, options);
   PrintProblems(inputs.problems);
-  if (inputs.sources.empty() && inputs.reports.empty() && inputs.nodes.empty()) {
+  if (inputs.sources.empty() && inputs.reports.empty() && inputs.nodes.empty() &&
+      inputs.profiles.empty()) {
     throw std::runtime_error(
         "no usable input in " + FormatList(paths, 3) +
-        (inputs.placements.empty() && inputs.profiles.empty()
+        (inputs.placements.empty()
              ? ""
-             : ": placements and profiles need a job or readings beside them"));
+             : ": where hosts are placed says nothing without a job or readings"));
   }
   AnalyzedInputs result;
   for (const auto& [file, cause] : inputs.problems) result.problems.push_back({file, cause});

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "analysis/disjoint_sets.h"
@@ -130,6 +131,23 @@ JobReport ReadToEnd(const Job& job, const EngineOptions& options, TimelineSink* 
   return report;
 }
 
+// A job on one GPU may be profiled and never call NCCL.
+std::vector<JobReport> JobsOfProfilesAlone(const AnalysisInput& input) {
+  std::set<std::string> ids;
+  for (const auto& profiles : input.profiles) ids.insert(IdOf(profiles->process()));
+  ids.erase("");
+  std::vector<JobReport> jobs;
+  jobs.reserve(ids.size());
+  for (const std::string& id : ids) {
+    jobs.push_back(
+        {.id = id,
+         .input_kinds = {"Laggard profiles"},
+         .no_verdict =
+             "The input holds profiles, which `laggard flame` draws, and no operations."});
+  }
+  return jobs;
+}
+
 bool NumbersAsUsual(const EngineOptions& options) {
   const EngineOptions usual;
   return !options.scope.from && !options.scope.to &&
@@ -159,6 +177,7 @@ std::vector<JobReport> Analyze(AnalysisInput& input, const EngineOptions& option
       reports.push_back(ReadToEnd(job, with_bursts, timeline, selections.emplace_back()));
   }
   std::ranges::move(std::exchange(input.reports, {}), std::back_inserter(reports));
+  if (feeds.empty() && reports.empty()) reports = JobsOfProfilesAlone(input);
   ExplainWithReadings(reports, std::move(input.nodes), input.placements, options.scope);
   AdviseOnRepeatOffenders(reports);
   for (JobReport& report : reports) {

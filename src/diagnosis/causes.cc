@@ -8,6 +8,7 @@
 #include "base/cpu_list.h"
 #include "base/text.h"
 #include "diagnosis/delay_findings.h"
+#include "diagnosis/nearest_ports.h"
 #include "model/reading_names.h"
 
 namespace laggard {
@@ -42,13 +43,6 @@ bool CanSlow(const Symptom& symptom, const SlowOperation& slow) {
   return IsOneOf(symptom.cause, {kNvlink, kPcie});
 }
 
-Gpu GpuOf(const RankIdentity& rank, const HostSurvey& host) {
-  if (rank.gpu != Gpu{} || !rank.pid) return rank.gpu;
-  const DeviceSummary* process =
-      host.patient.now->Find({.kind = DeviceKind::kRank, .pid = rank.pid});
-  return process != nullptr ? process->device.gpu : Gpu{};
-}
-
 bool IsOnGpu(const Symptom& symptom) {
   return symptom.device.kind == DeviceKind::kGpu || symptom.device.kind == DeviceKind::kNvlink;
 }
@@ -56,7 +50,7 @@ bool IsOnGpu(const Symptom& symptom) {
 // Where the input does not say which GPU a rank has, it may have any of its host's.
 bool Touches(const Symptom& symptom, const RankIdentity& rank, const HostSurvey& host) {
   if (symptom.device.kind == DeviceKind::kRank) return symptom.device.pid == rank.pid;
-  const Gpu gpu = GpuOf(rank, host);
+  const Gpu gpu = host.patient.GpuOf(rank);
   if (!IsOnGpu(symptom) || gpu == Gpu{}) return true;
   // The summary knows more of a GPU's names than a symptom on its link, or the rank, may.
   const DeviceSummary* own = host.patient.now->Find({.kind = DeviceKind::kGpu, .gpu = gpu});
@@ -133,7 +127,7 @@ class CauseSearch {
       for (const RankIdentity& rank : host.patient.ranks) {
         if (!host.was_read() || !peers_->contains({rank.host, rank.pid}) ||
             std::ranges::count(finding_.ranks, rank) > 0 ||
-            (&host == &own_host && IsOnGpu(symptom) && GpuOf(rank, host) == Gpu{}))
+            (&host == &own_host && IsOnGpu(symptom) && host.patient.GpuOf(rank) == Gpu{}))
           continue;
         ++seen;
         sharing += std::ranges::any_of(host.symptoms, [&](const Symptom& other) {
@@ -221,7 +215,8 @@ class CauseSearch {
     }
     State(blames, false);
     const Blame& first = blames.front();
-    if (IsOnGpu(*first.symptoms.front()) && GpuOf(finding_.ranks.front(), *first.host) == Gpu{} &&
+    if (IsOnGpu(*first.symptoms.front()) &&
+        first.host->patient.GpuOf(finding_.ranks.front()) == Gpu{} &&
         first.symptoms.size() < first.host->patient.ranks.size())
       finding_.evidence.emplace_back(
           "The input does not say which of the host's GPUs the rank has.");
@@ -251,7 +246,7 @@ class CauseSearch {
       // What came with a drop on all hosts at once explains it, though none differs.
       return (slow.suspect_hosts.empty() && !before_.empty()) || !others_share(symptom, host);
     });
-    DescribeNearestPorts();
+    DescribeNearestPorts(during_, finding_);
     if (blames.empty()) return {};
     State(blames, false);
     if (slow.suspect_hosts.empty() && blames.size() < during_.size()) {
@@ -260,36 +255,6 @@ class CauseSearch {
     }
     facts_.AdviseFollowingTheNode(finding_);
     return blames;
-  }
-
-  // A port can be slow with clean counters. Its rate against what it carried shows that.
-  void DescribeNearestPorts() {
-    std::set<std::pair<const HostSurvey*, const DeviceSummary*>> ports;
-    for (const RankIdentity& rank : finding_.slow_operation->suspect_ranks) {
-      const auto host = std::ranges::find(during_, rank.host,
-                                          [](const HostSurvey& each) { return each.patient.host; });
-      if (host == during_.end()) continue;
-      const NodeSummary& node = *host->patient.now;
-      const DeviceSummary* gpu = node.Find({.kind = DeviceKind::kGpu, .gpu = GpuOf(rank, *host)});
-      if (gpu == nullptr) continue;
-      for (const std::string_view name : SplitList(gpu->Text(Property::kNearPorts))) {
-        const DeviceSummary* port = node.Find({DeviceKind::kPort, std::string(name)});
-        if (port == nullptr || port->Last(Metric::kLinkUp) == 0 ||
-            ports.size() >= kMostHostsDescribed || !ports.emplace(&*host, port).second)
-          continue;
-        const auto peak = port->PeakPerSecond(Metric::kSentBytes);
-        const auto rate_mbps = port->Last(Metric::kLinkRateMbps);
-        finding_.evidence.push_back(fmt::format(
-            "The port next to {} on {} is {}{}.", DescribeGpu(gpu->device.gpu), rank.host, name,
-            peak && rate_mbps ? fmt::format(", linked at {} Gb/s and never seen sending over {}",
-                                            Figure(*rate_mbps / 1000), Figure(*peak * 8e-9))
-                              : ""));
-        if (ports.size() > 1) continue;
-        finding_.advice.insert(finding_.advice.begin(),
-                               fmt::format("Test that rail alone from {}: `ib_write_bw -d {}`",
-                                           rank.host, ShellWord(name.substr(0, name.find(':')))));
-      }
-    }
   }
 
   std::vector<Blame> ExplainHang() {

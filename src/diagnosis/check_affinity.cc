@@ -44,7 +44,7 @@ bool CheckCrowding(Examination& exam, const DeviceSummary& rank, size_t cpus) {
        .severity = waiting / allowed,
        .of_the_job = true,
        .headline = "bound to too few CPUs",
-       .evidence = fmt::format("it and its {} share {}, and {} of them wait at any time",
+       .evidence = fmt::format("the rank and its {} share {}, and {} of them wait at any time",
                                Plural(static_cast<uint64_t>(workers), "worker"),
                                Plural(cpus, "CPU"), Figure(waiting)),
        .advice = {fmt::format("Give each rank more CPUs, as with `srun --cpus-per-task={:.0f}`",

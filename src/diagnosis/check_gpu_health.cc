@@ -140,7 +140,7 @@ class GpuHealth {
   bool CheckXids() {
     std::vector<std::string> serious;
     bool contained = true;
-    bool timed = false;
+    std::optional<int64_t> time_ns;
     for (const NodeEvent& event : gpu_.events) {
       if (event.kind == NodeEventKind::kGpuLost &&
           std::ranges::count(gpu_.events, 79, &NodeEvent::code) > 0)
@@ -148,7 +148,7 @@ class GpuHealth {
       if (std::string text = SeriousXid(event); !text.empty()) {
         serious.push_back(std::move(text));
         contained &= event.code == 94;
-        timed |= event.time_ns.has_value();
+        time_ns = std::max(time_ns, event.time_ns);
       } else if (event.kind == NodeEventKind::kXid) {
         exam_.remarks.push_back(fmt::format("Xid {} on {} is no sign of a sick GPU by itself",
                                             event.code, Describe(gpu_.device)));
@@ -158,8 +158,9 @@ class GpuHealth {
     ReportBreakage(
         true, Cause::kXid, "reporting a serious error", FormatList(serious),
         contained ? "Restart the job. If the error recurs, have the GPU tested." : ServiceAdvice());
+    exam_.symptoms.back().time_ns = time_ns;
     // One with no time may be weeks old.
-    if (timed) exam_.symptoms.back().explains_share.reset();
+    if (time_ns) exam_.symptoms.back().explains_share.reset();
     return true;
   }
 

@@ -42,7 +42,7 @@ void CheckNvlinkErrors(Examination& exam, const DeviceSummary& link) {
   if (recoveries > 0) {
     return ReportNvlink(exam, link.device, recoveries >= 2 ? Gravity::kFault : Gravity::kHint,
                         *link.PerSecond(Metric::kLinkRecoveries), "retraining",
-                        fmt::format("NVLink recoveries rose by {}, to {}", Figure(recoveries),
+                        fmt::format("recoveries rose by {}, to {}", Figure(recoveries),
                                     Figure(*link.Last(Metric::kLinkRecoveries))));
   }
   for (const auto& [metric, limit, noun] :

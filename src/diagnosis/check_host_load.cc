@@ -78,7 +78,7 @@ void CheckRunQueue(Examination& exam, const DeviceSummary& rank) {
   const double wait_share = std::min(1.0, TimeShare(rank, Metric::kRunQueueWaitNs));
   if (wait_share < kRunQueueShare) return;
   std::string evidence =
-      fmt::format("it is ready and not running {} of the time", FormatPercent(wait_share));
+      fmt::format("ready and not running {} of the time", FormatPercent(wait_share));
   const std::vector<const DeviceSummary*> hogs = HogsOf(exam, rank);
   std::vector<std::string> names;
   names.reserve(hogs.size());
@@ -132,8 +132,8 @@ void CheckDiskWait(Examination& exam, const DeviceSummary& rank) {
        .explains_share = share,
        .can_hang = true,
        .headline = "waiting for input",
-       .evidence =
-           fmt::format("it or a worker is blocked in I/O {} of the time", FormatPercent(share)),
+       .evidence = fmt::format("the rank or a worker is blocked in I/O {} of the time",
+                               FormatPercent(share)),
        .advice = {"This is no GPU fault: look at the files that this rank reads, and at their "
                   "storage."}});
 }

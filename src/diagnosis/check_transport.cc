@@ -1,6 +1,7 @@
 // Check 2: whether the job really uses the links that the node has.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -56,7 +57,7 @@ class Transport {
       const double received = interface->PerSecond(Metric::kReceivedBytes).value_or(0);
       if (std::min(sent, received) >= std::max(kBusyBytesPerSecond, std::max(sent, received) / 2) &&
           rdma_bytes_per_s_ && *rdma_bytes_per_s_ < sent / 100) {
-        return fmt::format("{} carries {} Gb/s each way", interface->device.name,
+        return fmt::format("interface {} carries {} Gb/s each way", interface->device.name,
                            Figure(sent * 8e-9));
       }
     }
@@ -70,7 +71,8 @@ class Transport {
 
   bool CheckTcpFallback() {
     const bool leaves_host = LeavesHost();
-    const bool stays = !exam_.job.ranks.empty() || Any(Property::kChannelPaths, "") || Any(Property::kNodeCount, "");
+    const bool stays = !exam_.job.ranks.empty() || Any(Property::kChannelPaths, "") ||
+                       Any(Property::kNodeCount, "");
     if (!leaves_host && (stays || !Any(Property::kNetwork, ""))) return false;
     const bool logged =
         Any(Property::kChannelPaths, "NET/Socket") || Any(Property::kNetwork, "(tcp)") ||
@@ -90,15 +92,15 @@ class Transport {
     if (lacks_library) signs.emplace_back("no rank has loaded libibverbs or libfabric");
     if (signs.empty()) return false;
     if (active_ports_ > 0) {
-      signs.push_back(Plural(active_ports_, "active RDMA port") +
+      signs.push_back("the node has " + Plural(active_ports_, "active RDMA port") +
                       (rdma_bytes_per_s_ && rdma_quiet ? " with no traffic" : ""));
     }
-    if (!leaves_host) signs.emplace_back("though it does not show whether the job spans hosts");
+    if (!leaves_host) signs.emplace_back("the log does not show whether the job spans hosts");
     exam_.symptoms.push_back({.cause = Cause::kTcpFallback,
                               .gravity = leaves_host ? Gravity::kFault : Gravity::kOddity,
                               .of_the_job = true,
                               .headline = "running NCCL over TCP, not RDMA",
-                              .evidence = FormatList(signs),
+                              .evidence = fmt::to_string(fmt::join(signs, "; ")),
                               .advice = {TcpAdvice(lacks_library)}});
     return true;
   }
@@ -149,7 +151,7 @@ class Transport {
       const DeviceSummary* gpu = exam_.GpuOf(*rank);
       if (gpu == nullptr || std::max(gpu->Last(kNvlinksUp), gpu->Last(Metric::kNvlinkPeers)) <= 0)
         return false;
-      const std::optional<double> sent = gpu->Rise(Metric::kSentBytes);
+      const std::optional<double> sent = gpu->Last(kNvlinkBytesPerSecond);
       return sent ? *sent == 0 : logged;
     });
     if (!unused || !(hidden || disabled || logged)) return;

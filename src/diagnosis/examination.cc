@@ -18,8 +18,12 @@ std::string GroupOf(const DeviceSummary& summary) {
 
 }  // namespace
 
-std::string Patient::label() const {
-  return host.empty() ? "the node" : host;
+std::string Patient::label() const { return host.empty() ? "the node" : host; }
+
+Gpu Patient::GpuOf(const RankIdentity& rank) const {
+  if (rank.gpu != Gpu{} || !rank.pid) return rank.gpu;
+  const DeviceSummary* process = now->Find({.kind = DeviceKind::kRank, .pid = rank.pid});
+  return process != nullptr ? process->device.gpu : Gpu{};
 }
 
 std::optional<double> Norms::Quantile(const DeviceSummary& like, Statistic statistic, Metric metric,

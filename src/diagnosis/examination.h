@@ -22,6 +22,8 @@ struct Patient {
 
   // Its name in a sentence.
   std::string label() const;
+  // From the job, or else from the readings of its process; empty when unknown.
+  Gpu GpuOf(const RankIdentity& rank) const;
 };
 
 // What is usual among the devices of a set of hosts.

@@ -30,8 +30,8 @@ Finding FindingOn(const Blame& blame) {
       .kind = FindingKind::kNode,
       .pattern = Pattern::kNone,
       .summary = Statement(blame.symptoms, patient) + ".",
-      .start_ns = patient.now->first_ns,
-      .end_ns = patient.now->last_ns,
+      .start_ns = worst.time_ns ? worst.time_ns : patient.now->first_ns,
+      .end_ns = std::max(patient.now->last_ns, worst.time_ns),
       .cause = worst.cause,
       .confidence = worst.gravity == Gravity::kFault ? Confidence::kHigh : Confidence::kMedium,
       .advice = AdviceOn(blame.symptoms)};

@@ -28,9 +28,10 @@ struct Symptom {
   // The most of a rank's time that it can have taken; empty where readings cannot tell.
   std::optional<double> explains_share;
   bool can_hang = false;
-  bool of_the_job = false;  // see NodeFault
-  std::string headline;     // completes "GPU 5 is" or "GPUs 0-7 are": "throttled by heat"
-  std::string evidence;     // figures, against the peers' where they matter; may be empty
+  bool of_the_job = false;         // see NodeFault
+  std::optional<int64_t> time_ns;  // of an event
+  std::string headline;            // completes "GPU 5 is" or "GPUs 0-7 are": "throttled by heat"
+  std::string evidence;            // figures, against the peers' where they matter; may be empty
   std::vector<std::string> advice;
 };
 

@@ -137,7 +137,9 @@ std::string Subject(const Finding& finding) {
 }
 
 std::string When(const Finding& finding, const JobReport& job) {
-  if (!finding.start_ns || finding.node) return "";
+  if (!finding.start_ns) return "";
+  if (finding.node)
+    return finding.cause == Cause::kXid ? "at " + LocalDateTime(*finding.start_ns) : "";
   const double job_s = SecondsBetween(job.start_ns, job.end_ns);
   const auto moment = [&](int64_t ns) {
     const std::string date_time = LocalDateTime(ns);
