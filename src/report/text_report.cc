@@ -263,16 +263,10 @@ std::string Pace(const JobReport& job) {
   return Join(parts, " · ");
 }
 
-// Logs and traces hold only what has finished.
-bool ShowsHangs(const std::string& input_kind) {
-  return input_kind == "Laggard recording" || input_kind == "PyTorch Flight Recorder dump" ||
-         input_kind == "NCCL RAS status";
-}
-
 std::string Checked(const JobReport& job) {
   return Join({job.no_verdict.empty() ? "late ranks · imbalance" : "",
                job.bandwidths.empty() ? "" : "bandwidth of each collective and size",
-               std::ranges::any_of(job.input_kinds, ShowsHangs) ? "hangs" : ""},
+               ShowsHangs(job) ? "hangs" : ""},
               " · ");
 }
 
@@ -333,6 +327,13 @@ void AddTables(TextLayout& layout, const JobReport& job) {
 }
 
 }  // namespace
+
+bool ShowsHangs(const JobReport& job) {
+  return std::ranges::any_of(job.input_kinds, [](const std::string& kind) {
+    return kind == "Laggard recording" || kind == "PyTorch Flight Recorder dump" ||
+           kind == "NCCL RAS status";
+  });
+}
 
 std::string TextReport(std::span<const JobReport> jobs, bool verbose) {
   TextLayout layout;

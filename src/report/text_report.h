@@ -14,4 +14,7 @@ std::string TextReport(std::span<const JobReport> jobs, bool verbose = false);
 // One finding, as it stands in the report on `job`.
 std::string FindingText(const Finding& finding, const JobReport& job = {});
 
+// False for logs and traces, which hold only what has finished.
+bool ShowsHangs(const JobReport& job);
+
 }  // namespace laggard
