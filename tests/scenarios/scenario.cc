@@ -118,8 +118,7 @@ std::vector<std::string> Verdict::Checks(const std::string& status) const {
   return checks;
 }
 
-Verdict Play(const Scenario& scenario) {
-  const TempDir folder;
+void Record(const Scenario& scenario, const TempDir& folder) {
   const std::optional<int64_t> onset_ns = sim::TruthOf(scenario.job).onset_ns;
   const Span span = WriteOperations(scenario, folder.path(), onset_ns.value_or(0));
   for (int host = 0; scenario.agents && host * sim::kGpusPerHost < scenario.job.ranks; ++host) {
@@ -127,6 +126,11 @@ Verdict Play(const Scenario& scenario) {
                   onset_ns.value_or(std::midpoint(span.first_ns, span.last_ns)));
   }
   for (const auto& [name, content] : scenario.files) folder.Write(name, content);
+}
+
+Verdict Play(const Scenario& scenario) {
+  const TempDir folder;
+  Record(scenario, folder);
   return Judged(folder.path(), scenario.flags);
 }
 

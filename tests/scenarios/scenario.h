@@ -9,6 +9,7 @@
 #include "model/block.h"
 #include "sensors/testing/fake_node.h"
 #include "sim/job_spec.h"
+#include "support/files.h"
 
 namespace laggard::test {
 
@@ -49,6 +50,9 @@ struct Verdict {
   // "clocks on node01", for each check with that status.
   std::vector<std::string> Checks(const std::string& status) const;
 };
+
+// Writes the job's recordings, its nodes' readings and `files`.
+void Record(const Scenario& scenario, const TempDir& folder);
 
 Verdict Play(const Scenario& scenario);
 Verdict Judged(const std::string& path, const std::vector<std::string>& flags = {});
