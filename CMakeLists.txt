@@ -36,8 +36,9 @@ add_custom_target(product)
 add_custom_target(benchmarks)
 
 foreach(folder base model config recording plugin plugin/cupti sensors sensors/stacks import
-    analysis diagnosis report agent launch sim cli)
+    analysis diagnosis report mcp agent launch sim cli)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(tests)
+add_subdirectory(tests/mcp)
 add_subdirectory(bench)

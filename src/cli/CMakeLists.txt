@@ -1,5 +1,6 @@
 laggard_module(cli PUBLIC laggard_config laggard_recording laggard_import laggard_diagnosis
-  laggard_report laggard_agent laggard_launch laggard_sim TEST_LINK nlohmann_json::nlohmann_json)
+  laggard_report laggard_mcp laggard_agent laggard_launch laggard_sim
+  TEST_LINK nlohmann_json::nlohmann_json)
 add_dependencies(cli_test product)
 
 add_executable(laggard laggard_main.cc)

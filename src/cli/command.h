@@ -41,6 +41,7 @@ Action DeclareCompare(Flags& flags);
 Action DeclareDemo(Flags& flags);
 Action DeclareExport(Flags& flags);
 Action DeclareFlame(Flags& flags);
+Action DeclareMcp(Flags& flags);
 Action DeclareRun(Flags& flags);
 
 }  // namespace laggard

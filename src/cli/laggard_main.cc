@@ -81,6 +81,7 @@ constexpr std::array kCommands = {
     Command{"agent", "Sample this node and its ranks into their recordings", DeclareAgent},
     Command{"export", "Write the aligned timeline, the operations or a ticket's evidence",
             DeclareExport},
+    Command{"mcp", "Let a coding agent investigate jobs, over MCP on stdio", DeclareMcp},
     Command{"demo", "Run a simulated job through the real plugin", DeclareDemo},
 };
 
