@@ -127,7 +127,7 @@ class Cutter {
     if (value.is_array()) return CutArray(value, shape, path);
     if (value.is_number_float()) return Rounded(value.get<double>());
     if (!value.is_string()) return value;
-    const std::string text =
+    std::string text =
         Clipped(value.get<std::string>(), std::max(shape.most / divisor_, kLeastTextBytes));
     texts_cut_ += text.ends_with(kEllipsis);
     return text;
