@@ -167,7 +167,7 @@ TEST_F(SensorsTest, UnsupportedDeniedAndLostAreKeptApart) {
   node_.gpus[1].field_error = kNvmlNoPermission;
   node_.gpus[3].corrected_errors.total = 9.6e9;
   Sample();
-  EXPECT_EQ(GpuAt(0)[kCorrectedErrors], std::nullopt);
+  EXPECT_EQ(GpuAt(0)[kMemoryTemperatureC], std::nullopt);
   EXPECT_THAT(GpuAt(0).unreadable(), IsEmpty());
   EXPECT_EQ(GpuAt(1)[kCorrectedErrors], std::nullopt);
   EXPECT_THAT(GpuAt(1).unreadable(), Contains("gpu_health: NVML denied the GPU's counters"));
@@ -185,6 +185,19 @@ TEST_F(SensorsTest, UnsupportedDeniedAndLostAreKeptApart) {
             (NodeEvent{GpuAt(2).index, NodeEventKind::kXid, 79, false, node_.now_ns, 2}));
   Sample();
   EXPECT_THAT(sample_.events, IsEmpty());
+}
+
+TEST_F(SensorsTest, AsksTheDriverInOtherWaysWhereFieldsAndSysfsFail) {
+  FakeGpu& gpu = node_.gpus[0];
+  gpu.field_error = kNvmlNotSupported;
+  gpu.corrected_errors.total = 77;
+  gpu.remap_pending = true;
+  gpu.near_cpus = 0xf2;
+  options_.root += "/nothing";
+  Sample();
+  EXPECT_EQ(GpuAt(0)[kCorrectedErrors], 77);
+  EXPECT_EQ(GpuAt(0)[kRemapPending], 1);
+  EXPECT_EQ(GpuAt(0)[kNearCpus], "1,4-7");
 }
 
 TEST_F(SensorsTest, WithoutNvmlTheRestIsRead) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sensors/kernel_file.h"
+
 namespace laggard::sensors {
 namespace {
 
@@ -40,12 +42,68 @@ std::vector<NvmlQuery::Field> SlowFields(const Nvml& nvml) {
   return fields;
 }
 
+// Older and virtual GPUs' drivers give some counters through calls of their own, and not as fields.
+void ReadCountersWithNoField(NvmlQuery& query) {
+  const Nvml& nvml = query.nvml();
+  nvmlDevice_t gpu = query.handle();
+  constexpr const char* kWhat = "the GPU's counters";
+  for (const auto& [metric, type] :
+       {std::pair(Metric::kCorrectedErrors, NVML_MEMORY_ERROR_TYPE_CORRECTED),
+        std::pair(Metric::kUncorrectedErrors, NVML_MEMORY_ERROR_TYPE_UNCORRECTED)}) {
+    unsigned long long count = 0;
+    if (!query.Has(metric) &&
+        query.Succeeded(nvml.DeviceGetTotalEccErrors(gpu, type, NVML_VOLATILE_ECC, &count), kHealth,
+                        kWhat))
+      query.Add(metric, static_cast<int64_t>(count));
+  }
+  if (!query.Has(Metric::kPcieReplays))
+    query.Add(Metric::kPcieReplays, kLinks, kWhat, nvml.DeviceGetPcieReplayCounter);
+  if (query.Has(Metric::kRemapPending)) return;
+  unsigned corrected = 0;
+  unsigned uncorrected = 0;
+  unsigned pending = 0;
+  unsigned failed = 0;
+  nvmlEnableState_t retiring{};
+  if (query.Succeeded(nvml.DeviceGetRemappedRows(gpu, &corrected, &uncorrected, &pending, &failed),
+                      kHealth, kWhat)) {
+    query.Add(Metric::kRemappedRows, int64_t{corrected} + uncorrected);
+    query.Add(Metric::kRemapPending, pending != 0);
+    query.Add(Metric::kRemapFailed, failed != 0);
+  } else if (query.Succeeded(nvml.DeviceGetRetiredPagesPendingStatus(gpu, &retiring), kHealth,
+                             kWhat)) {
+    query.Add(Metric::kRemapPending, retiring == NVML_FEATURE_ENABLED);
+  }
+}
+
+// In the kernel's form; empty if the driver does not say.
+std::string AskNearCpus(const Nvml& nvml, nvmlDevice_t gpu) {
+  constexpr size_t kWordBits = 8 * sizeof(unsigned long);
+  std::array<unsigned long, 64> words{};
+  if (nvml.DeviceGetCpuAffinity(gpu, static_cast<unsigned>(words.size() - 1), words.data()) !=
+      NVML_SUCCESS)
+    return "";
+  const auto is_near = [&](size_t cpu) {
+    return (words[cpu / kWordBits] >> cpu % kWordBits & 1) != 0;
+  };
+  std::string list;
+  for (size_t cpu = 0; cpu < (words.size() - 1) * kWordBits; ++cpu) {
+    if (!is_near(cpu)) continue;
+    AppendItem(list, std::to_string(cpu));
+    const size_t first = cpu;
+    while (is_near(cpu + 1)) ++cpu;
+    if (cpu > first) list += "-" + std::to_string(cpu);
+  }
+  return list;
+}
+
 void ReadClocks(NvmlQuery& query) {
   const Nvml& nvml = query.nvml();
   nvmlDevice_t gpu = query.handle();
   query.Add(Metric::kSmClockMhz, kClocks, "the clocks", nvml.DeviceGetClockInfo, NVML_CLOCK_SM);
   query.Add(Metric::kPowerMw, kClocks, "the power", nvml.DeviceGetPowerUsage);
   query.Add(Metric::kPowerLimitMw, kClocks, "the power", nvml.DeviceGetEnforcedPowerLimit);
+  if (!query.Has(Metric::kPowerLimitMw))
+    query.Add(Metric::kPowerLimitMw, kClocks, "the power", nvml.DeviceGetPowerManagementLimit);
 
   unsigned long long reasons = 0;
   nvmlReturn_t result = nvml.DeviceGetCurrentClocksEventReasons(gpu, &reasons);
@@ -159,7 +217,13 @@ void NvmlGpu::ReadConstants(NvmlQuery& query) {
   out.Add(0, Property::kModel, AskText(nvml.DeviceGetName, handle_));
   out.Add(0, Property::kSerial, AskText(nvml.DeviceGetSerial, handle_));
   out.Add(0, Property::kVbiosVersion, AskText(nvml.DeviceGetVbiosVersion, handle_));
-  out.Add(0, Property::kNearCpus, path_.near_cpus());
+  // A sandbox may have no PCI devices in its sysfs.
+  out.Add(0, Property::kNearCpus,
+          path_.near_cpus().empty() ? AskNearCpus(nvml, handle_) : path_.near_cpus());
+  unsigned mig_mode = NVML_DEVICE_MIG_DISABLE;
+  unsigned next_mig_mode = 0;
+  is_partitioned_ = nvml.DeviceGetMigMode(handle_, &mig_mode, &next_mig_mode) == NVML_SUCCESS &&
+                    mig_mode == NVML_DEVICE_MIG_ENABLE;
   out.Add(0, Metric::kNumaNode, path_.numa_node());
   has_constants_ = query.sample().unreadable.empty();
   if (has_constants_) constants_ = query.sample();
@@ -195,10 +259,11 @@ GpuAnswer NvmlGpu::Read(const Round& round, bool lists_processes) {
       query.Add(Metric::kMemoryClockMhz, kClocks, "the clocks", nvml_->DeviceGetClockInfo,
                 NVML_CLOCK_MEM);
       query.AddFields(fields_, "the GPU's counters");
+      ReadCountersWithNoField(query);
       ReadFabric(query);
     }
     if (slow || lists_processes) answer.processes = ListProcesses(query);
-    if (costly_.IsDue(round)) links_.Read(query);
+    if (!is_partitioned_ && costly_.IsDue(round)) links_.Read(query);
   }
   answer.is_lost = query.is_lost();
   return answer;

@@ -38,6 +38,7 @@ class NvmlGpu {
   NodeSample constants_;  // each round's sample begins as a copy
   bool has_constants_ = false;
   bool sees_xids_ = false;
+  bool is_partitioned_ = false;  // by MIG, which turns its NVLinks off
   PciPath path_;
   PcieLink bridges_;
   std::vector<NvmlQuery::Field> fields_;

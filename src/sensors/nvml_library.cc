@@ -22,6 +22,13 @@ std::optional<std::array<unsigned, 3>> SlowdownTimers(const std::string& driver_
            NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN}};
 }
 
+// Keeps what was found under another name.
+template <typename Function>
+void Find(void* library, const char* name, NvmlFunction<Function>& function) {
+  if (function.address == nullptr)
+    function.address = reinterpret_cast<Function*>(dlsym(library, name));
+}
+
 std::string Start(Nvml& nvml) {
   if (const nvmlReturn_t result = nvml.Init_v2(); result != NVML_SUCCESS) {
     return nvml.Describe(result, "its start");
@@ -69,12 +76,13 @@ std::shared_ptr<const Nvml> StartNvml(const std::string& library) {
     nvml->failure = absent ? "there is no " + library : "NVML cannot be loaded: " + error;
     return nvml;
   }
-#define LAGGARD_FIND(name)                                                          \
-  nvml->name.address = reinterpret_cast<decltype(nvml->name.address)>(dlsym(handle, \
-                                                                            "nvm"   \
-                                                                            "l" #name));
+#define LAGGARD_FIND(name) Find(handle, "nvml" #name, nvml->name);
   LAGGARD_NVML_FUNCTIONS(LAGGARD_FIND)
 #undef LAGGARD_FIND
+  // The first versions of these take the same arguments.
+  Find(handle, "nvmlInit", nvml->Init_v2);
+  Find(handle, "nvmlDeviceGetCount", nvml->DeviceGetCount_v2);
+  Find(handle, "nvmlDeviceGetHandleByIndex", nvml->DeviceGetHandleByIndex_v2);
   nvml->failure = nvml->Init_v2.address == nullptr ? library + " is not NVML" : Start(*nvml);
   return nvml;
 }

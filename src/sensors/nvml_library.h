@@ -39,7 +39,14 @@ namespace laggard::sensors {
   X(DeviceGetTemperature)                  \
   X(DeviceGetPowerUsage)                   \
   X(DeviceGetEnforcedPowerLimit)           \
+  X(DeviceGetPowerManagementLimit)         \
   X(DeviceGetPowerManagementDefaultLimit)  \
+  X(DeviceGetTotalEccErrors)               \
+  X(DeviceGetRemappedRows)                 \
+  X(DeviceGetRetiredPagesPendingStatus)    \
+  X(DeviceGetPcieReplayCounter)            \
+  X(DeviceGetCpuAffinity)                  \
+  X(DeviceGetMigMode)                      \
   X(DeviceGetGpuFabricInfoV)               \
   X(DeviceGetGpuFabricInfo)                \
   X(DeviceGetCurrPcieLinkGeneration)       \

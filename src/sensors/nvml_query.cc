@@ -1,6 +1,12 @@
 #include "sensors/nvml_query.h"
 
+#include <algorithm>
+
 namespace laggard::sensors {
+
+bool NvmlQuery::Has(Metric metric) const {
+  return std::ranges::count(sample_.readings, metric, &Reading::metric) > 0;
+}
 
 bool NvmlQuery::Succeeded(nvmlReturn_t result, CheckName check, const char* what) {
   if (result == NVML_SUCCESS) return true;

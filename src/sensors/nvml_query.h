@@ -43,6 +43,8 @@ class NvmlQuery {
     sample_.readings.push_back({device, metric, value});
   }
 
+  bool Has(Metric metric) const;
+
   // In one call. Fields that are summed must be next to each other.
   void AddFields(const std::vector<Field>& fields, const char* what);
 

@@ -72,6 +72,8 @@ struct FakeGpuState {
   int nvlink_count = 18;
   std::array<FakeNvlink, 18> nvlinks;
   bool fabric_failed = false;
+  bool mig = false;
+  uint64_t near_cpus = 0;  // the driver's own mask; sysfs has the node's layout
 
   bool stuck = false;   // every call on it blocks while this is set
   int error = 0;        // every call on it fails with this

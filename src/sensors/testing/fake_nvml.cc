@@ -55,6 +55,13 @@ nvmlReturn_t Enter(nvmlDevice_t device, int since_driver = 0) {
   return static_cast<nvmlReturn_t>(GpuOf(device).state.error);
 }
 
+// For a counter that is also a field: what denies the field denies the call.
+nvmlReturn_t EnterForCounter(nvmlDevice_t device) {
+  const auto denial = static_cast<nvmlReturn_t>(GpuOf(device).state.field_error);
+  const nvmlReturn_t result = Enter(device);
+  return result != NVML_SUCCESS || denial == NVML_ERROR_NOT_SUPPORTED ? result : denial;
+}
+
 template <typename Out, typename Value>
 nvmlReturn_t Give(nvmlDevice_t device, Out* out, Value FakeGpuState::* member, int scale = 1,
                   int since_driver = 0) {
@@ -295,6 +302,35 @@ nvmlReturn_t nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t device, unsigned* g
 
 nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned* width) {
   return Give(device, width, &FakeGpuState::max_pcie_width);
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type,
+                                         nvmlEccCounterType_t /*since*/,
+                                         unsigned long long* count) {
+  const FakeGpuState& gpu = GpuOf(device).state;
+  *count =
+      (type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? gpu.corrected_errors : gpu.uncorrected_errors)
+          .value();
+  return EnterForCounter(device);
+}
+
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned* corrected,
+                                       unsigned* uncorrected, unsigned* pending, unsigned* failed) {
+  const FakeGpuState& gpu = GpuOf(device).state;
+  *corrected = 0;
+  *uncorrected = gpu.remapped_rows;
+  *pending = gpu.remap_pending;
+  *failed = gpu.remap_failed;
+  return EnterForCounter(device);
+}
+
+nvmlReturn_t nvmlDeviceGetCpuAffinity(nvmlDevice_t device, unsigned /*size*/, unsigned long* mask) {
+  return Give(device, mask, &FakeGpuState::near_cpus);
+}
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* mode, unsigned* next_mode) {
+  *next_mode = GpuOf(device).state.mig;
+  return Give(device, mode, &FakeGpuState::mig);
 }
 
 nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t* info) {
