@@ -17,7 +17,8 @@ namespace {
 constexpr int64_t kFarthestBorrowedNs = 60 * kSecondNs;
 // A fault is logged a little before or after the job notices it.
 constexpr int64_t kEventSlackNs = 60 * kSecondNs;
-constexpr double kLoadedPercent = 20;
+// Under a lighter load a healthy GPU lowers its clocks and its PCIe link.
+constexpr double kLoadedPercent = 50;
 constexpr uint64_t kRarestReading = 30;  // once in so many samples
 constexpr size_t kMostEventsOfDevice = 32;
 constexpr size_t kMostDevices = 20'000;
@@ -54,6 +55,7 @@ struct Slot {
   std::vector<Column> columns;
   std::optional<bool> loaded;
   std::optional<bool> capped;
+  bool was_idle = false;  // in the sample before, so that its clocks may still be rising
 };
 
 // When one thing was unreadable within one period.
@@ -249,6 +251,9 @@ class Summariser {
   }
 
   void AddReadings(const NodeSample& sample, const std::vector<uint32_t>& slots) {
+    for (const uint32_t slot : slots) {
+      if (slot != kNoSlot) slots_[slot].was_idle = slots_[slot].loaded == false;
+    }
     // The share of time that kernels ran says more than the idle bit, which a context clears.
     for (const Metric metric : {Metric::kClockReasons, Metric::kUtilisationPercent}) {
       for (const Reading& reading : sample.readings) {
@@ -280,7 +285,7 @@ class Summariser {
         Add(gpu, FlagOf(ClockReason(bit)), Has(reading.value, ClockReason(bit)));
     }
     if (reading.metric == Metric::kSmClockMhz && gpu.loaded) Add(gpu, kLoaded, *gpu.loaded);
-    if (gpu.loaded != true) return;
+    if (gpu.loaded != true || gpu.was_idle) return;
     if (reading.metric == Metric::kSmClockMhz) {
       Add(gpu, kLoadedSmClockMhz, reading.value);
       if (gpu.capped == true) Add(gpu, kCappedSmClockMhz, reading.value);

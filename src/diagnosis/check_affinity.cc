@@ -91,18 +91,21 @@ void CheckAffinity(Examination& exam) {
   if (one_node) exam.Cover("one NUMA node");
   for (const DeviceSummary* rank : exam.Ranks()) {
     const CpuList allowed(rank->Text(Property::kAllowedCpus));
-    if (allowed.size() == 0 || CheckCrowding(exam, *rank, allowed.size()) || one_node) continue;
+    if (allowed.size() == 0 || CheckCrowding(exam, *rank, allowed.size())) continue;
     const DeviceSummary* gpu = exam.GpuOf(*rank);
     if (gpu == nullptr || gpu->Text(Property::kNearCpus).empty()) {
-      exam.lacking = {"the NUMA node of a rank's GPU is unknown"};
+      if (!one_node) exam.lacking = {"the NUMA node of a rank's GPU is unknown"};
       continue;
     }
     exam.Cover("each rank's CPUs and memory against its GPU");
     CheckDistance(exam, *rank, *gpu, allowed);
   }
-  if (exam.covered.empty() && exam.Ranks().empty() && exam.node().recorded &&
-      exam.patient.ranks.empty() && !exam.Gpus().empty())
+  if (exam.covered.empty() && exam.HasUnseenGpuUsers()) {
+    exam.lacking = {kUnseenGpuUsers};
+  } else if (exam.covered.empty() && exam.Ranks().empty() && exam.node().recorded &&
+             exam.patient.ranks.empty() && !exam.Gpus().empty()) {
     exam.Cover("no process is on a GPU");
+  }
 }
 
 }  // namespace laggard

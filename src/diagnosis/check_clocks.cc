@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "diagnosis/examination.h"
+#include "model/reading_names.h"
 
 namespace laggard {
 namespace {
@@ -18,9 +19,13 @@ constexpr double kSustainedShare = 0.2;
 constexpr double kSustainedS = 5;
 // How far below its peers' a clock must be, by how little else points at the GPU.
 constexpr double kWithReasonRatio = 0.97;
-constexpr double kAloneRatio = 0.93;
+constexpr double kAloneRatio = 0.9;
+constexpr double kLockedRatio = 0.85;
 constexpr double kAtSameCapRatio = 0.9;
 constexpr double kFarRatio = 0.8;
+constexpr double kBusiestRatio = 0.7;  // heavy work alone takes a capped GPU this low
+constexpr double kHeatedRatio = 0.75;  // of its own full clock
+constexpr uint32_t kFewestSamples = 3;
 constexpr double kHotC = 85;
 
 class GpuClocks {
@@ -35,8 +40,8 @@ class GpuClocks {
   }
 
   void Check() {
-    if (CheckHardwareSlowdown() || !clock_mhz_ || CheckHeat() || CheckPowerCap()) return;
-    CheckLock();
+    if (CheckHardwareSlowdown() || CheckHeat() || CheckPowerLimit() || !clock_mhz_) return;
+    IsCapped() ? CheckClockAtCap() : CheckLock();
   }
 
  private:
@@ -57,18 +62,25 @@ class GpuClocks {
     return (share >= kSustainedShare && !blinked) || seconds >= kSustainedS;
   }
 
-  bool IsBelowPeers(double ratio) const { return peers_mhz_ && clock_mhz_ < ratio * *peers_mhz_; }
+  bool IsBelowPeers(double ratio) const {
+    return clock_mhz_ && peers_mhz_ && *clock_mhz_ < ratio * *peers_mhz_;
+  }
+
+  // 0 when unknown.
+  double FullClockMhz() const {
+    return gpu_.Last(Metric::kMaxSmClockMhz).value_or(peers_mhz_.value_or(0));
+  }
 
   // A fast chip that slows down may still be near its peers.
   bool HasFallen() const {
-    return before_mhz_ && clock_mhz_ < 0.95 * *before_mhz_ && (!peers_mhz_ || IsBelowPeers(0.98));
+    return clock_mhz_ && before_mhz_ > *clock_mhz_ / 0.95 && (!peers_mhz_ || IsBelowPeers(0.98));
   }
 
   std::string ClockText() const {
     const std::optional<double> mhz = clock_mhz_ ? clock_mhz_ : gpu_.Mean(Metric::kSmClockMhz);
     if (!mhz) return "its clock is unknown";
     const std::string own = Figure(*mhz) + " MHz";
-    if (clock_mhz_ && IsBelowPeers(kWithReasonRatio))
+    if (IsBelowPeers(kWithReasonRatio))
       return fmt::format("{} against its peers' {}", own, Figure(*peers_mhz_));
     if (before_mhz_ && *mhz < *before_mhz_ * kWithReasonRatio)
       return fmt::format("{} against {} before", own, Figure(*before_mhz_));
@@ -137,8 +149,7 @@ class GpuClocks {
     }
     // This bit also blinks when the clock changes, so the clock must show it too.
     const double share = Share(kHardwareSlowdown);
-    if (share < 0.5 || gpu_.Mean(Metric::kSmClockMhz).value_or(0) >
-                           kFarRatio * gpu_.Last(Metric::kMaxSmClockMhz).value_or(0))
+    if (share < 0.5 || gpu_.Mean(Metric::kSmClockMhz).value_or(0) > kFarRatio * FullClockMhz())
       return false;
     return gpu_.Most(Metric::kTemperatureC) >= kHotC
                ? ReportHeat(Gravity::kFault, share, "in hardware slowdown, and hot")
@@ -147,40 +158,76 @@ class GpuClocks {
 
   bool CheckHeat() {
     if (!IsSustained(kSoftwareThermal, Metric::kSoftwareThermalNs)) return false;
-    const bool slower = IsBelowPeers(kWithReasonRatio) || HasFallen();
-    if (!slower && clock_mhz_ > 0.75 * gpu_.Last(Metric::kMaxSmClockMhz).value_or(0)) return false;
-    return ReportHeat(slower ? Gravity::kOddity : Gravity::kHint,
+    const bool slower = clock_mhz_ ? IsBelowPeers(kWithReasonRatio) || HasFallen()
+                                   : gpu_.Most(Metric::kTemperatureC) >= kHotC;
+    if (!slower && !(clock_mhz_ && *clock_mhz_ <= kHeatedRatio * FullClockMhz())) {
+      exam_.remarks.push_back(Describe(gpu_.device) +
+                              " is at its thermal limit, and not seen to be slower");
+      return false;
+    }
+    return ReportHeat(slower || !peers_mhz_ ? Gravity::kOddity : Gravity::kHint,
                       Share(kSoftwareThermal, Metric::kSoftwareThermalNs), "throttled by heat");
   }
 
-  bool CheckPowerCap() {
+  bool IsCapped() const {
     const std::optional<double> limit_mw = gpu_.Mean(Metric::kPowerLimitMw);
+    return Share(kPowerCap, Metric::kPowerCapNs) >= kSustainedShare ||
+           (limit_mw && gpu_.Mean(Metric::kPowerMw) >= 0.95 * *limit_mw);
+  }
+
+  // True if the limit accounts for the clock.
+  bool CheckPowerLimit() {
+    const std::optional<double> limit_mw = gpu_.Mean(Metric::kPowerLimitMw);
+    if (!limit_mw) return false;
     std::optional<double> usual_mw = Usual(Metric::kPowerLimitMw);
     if (const DeviceSummary* before = exam_.Before(gpu_))
       usual_mw = std::max(usual_mw, before->Mean(Metric::kPowerLimitMw));
-    const bool capped = Share(kPowerCap, Metric::kPowerCapNs) >= kSustainedShare ||
-                        (limit_mw && gpu_.Mean(Metric::kPowerMw) >= 0.95 * *limit_mw);
-    if (!capped) return false;
-    if (limit_mw && usual_mw > *limit_mw / kWithReasonRatio) {
-      if (!IsBelowPeers(kWithReasonRatio) && !HasFallen()) return true;
-      return Report(Cause::kPowerCap, Gravity::kOddity, Loss(), "held down by a low power limit",
-                    fmt::format("; limit {} W against {} W", Figure(*limit_mw / 1000),
-                                Figure(*usual_mw / 1000)),
-                    fmt::format("Ask an administrator to run on {}: `nvidia-smi {}-pl {:.0f}`",
-                                exam_.patient.label(), Examination::GpuFlag(gpu_.device.gpu),
-                                *usual_mw / 1000));
+    const std::optional<double> default_mw = gpu_.Last(Metric::kDefaultPowerLimitMw);
+    if (usual_mw.value_or(0) <= *limit_mw / kWithReasonRatio) {
+      if (default_mw > *limit_mw / kWithReasonRatio) {
+        exam_.Remark(fmt::format("the power limit is {} W of a default {} W",
+                                 Figure(*limit_mw / 1000), Figure(*default_mw / 1000)));
+      }
+      return false;
     }
-    // GPUs that wait run at full clock, so only their time at the cap is a fair comparison.
+    const bool bites = (IsCapped() || gpu_.Count(Metric::kClockReasons) == 0) &&
+                       (IsBelowPeers(kWithReasonRatio) || HasFallen());
+    // Makers give their cards of one model limits of their own.
+    const double ratio = *limit_mw / *usual_mw;
+    const bool by_design = default_mw && *default_mw <= *limit_mw && ratio > kFarRatio;
+    if (!bites && (by_design || ratio > kAtSameCapRatio)) return IsCapped();
+    Report(Cause::kPowerCap, by_design ? Gravity::kHint : Gravity::kOddity,
+           bites ? Loss() : 1 - ratio,
+           bites ? "held down by a low power limit" : "set to a low power limit",
+           fmt::format("; limit {} W against {} W", Figure(*limit_mw / 1000),
+                       Figure(*usual_mw / 1000)),
+           fmt::format("Ask an administrator to run on {}: `nvidia-smi {}-pl {:.0f}`",
+                       exam_.patient.label(), Examination::GpuFlag(gpu_.device.gpu),
+                       *usual_mw / 1000));
+    if (clock_mhz_ && !bites) exam_.symptoms.back().explains_share = 0;
+    return bites || IsCapped();
+  }
+
+  // GPUs that wait run at full clock, and other work takes other power: only the time that one
+  // job's GPUs spend at the cap is a fair comparison.
+  void CheckClockAtCap() {
     const std::optional<double> capped_mhz = gpu_.Mean(kCappedSmClockMhz);
     const std::optional<double> peers_capped_mhz = Usual(kCappedSmClockMhz);
-    if (capped_mhz && peers_capped_mhz ? *capped_mhz < kAtSameCapRatio * *peers_capped_mhz
-                                       : IsBelowPeers(kFarRatio)) {
-      Report(Cause::kPowerCap, Gravity::kHint, Loss(), "slow at the same power cap as the others",
-             HeatText(),
-             "A GPU that needs more power for the same clock is a weak chip or badly cooled: put "
-             "the rank on another GPU to see which.");
-    }
-    return true;
+    const bool fair = capped_mhz && peers_capped_mhz && !exam_.patient.ranks.empty();
+    if (fair ? *capped_mhz >= kAtSameCapRatio * *peers_capped_mhz : !IsBelowPeers(kBusiestRatio))
+      return;
+    Report(Cause::kPowerCap, Gravity::kHint, Loss(),
+           gpu_.Count(Metric::kPowerLimitMw) > 0 ? "slow at the same power cap as the others"
+                                                 : "slow at its power cap",
+           HeatText(),
+           "A GPU that needs more power for the same clock is a weak chip or badly cooled: put "
+           "the rank on another GPU to see which.");
+  }
+
+  // A clock that follows the load reaches its peers' at times, and a locked one never does.
+  bool LooksLocked(Metric clock) const {
+    return gpu_.Most(clock) < kLockedRatio * Usual(clock).value_or(0) &&
+           (gpu_.Count(clock) >= kFewestSamples || Share(kApplicationClocks) >= kSustainedShare);
   }
 
   void CheckLock() {
@@ -189,26 +236,29 @@ class GpuClocks {
     const std::optional<double> memory_mhz = gpu_.Mean(kLoadedMemoryClockMhz);
     const std::optional<double> peers_memory_mhz = Usual(kLoadedMemoryClockMhz);
     const bool slow_memory = memory_mhz && peers_memory_mhz > *memory_mhz / kAtSameCapRatio;
-    const bool glimpse = gpu_.Count(kLoadedSmClockMhz) < 3;
+    const bool glimpse = gpu_.Count(kLoadedSmClockMhz) < kFewestSamples;
     if (!slow_memory && !IsBelowPeers(glimpse ? kFarRatio : kAloneRatio) && !HasFallen()) return;
     const std::string flag = Examination::GpuFlag(gpu_.device.gpu);
     const std::string memory = slow_memory
                                    ? fmt::format("; memory at {} MHz against {}",
                                                  Figure(*memory_mhz), Figure(*peers_memory_mhz))
                                    : "";
+    const double loss = std::max(Loss(), slow_memory ? 1 - *memory_mhz / *peers_memory_mhz : 0);
     if (gpu_.Count(Metric::kClockReasons) == 0) {
-      Report(Cause::kUnknown, Gravity::kHint, Loss(), "at a low clock, for no reason that was read",
+      Report(Cause::kUnknown, Gravity::kHint, loss, "at a low clock, for no reason that was read",
              memory + HeatText(),
              fmt::format("On {}, under load, read why: `nvidia-smi {}-q -d PERFORMANCE,POWER`",
                          exam_.patient.label(), flag));
-      return;
+    } else {
+      Report(Cause::kClockLocked,
+             LooksLocked(slow_memory ? kLoadedMemoryClockMhz : kLoadedSmClockMhz) ? Gravity::kOddity
+                                                                                  : Gravity::kHint,
+             loss, "at a low clock that neither heat nor power explains", memory,
+             fmt::format("Ask an administrator to lift any lock on {0}: `nvidia-smi {1}-r{2}c` and "
+                         "`nvidia-smi {1}-rac`",
+                         exam_.patient.label(), flag, slow_memory ? 'm' : 'g'));
     }
-    Report(Cause::kClockLocked, glimpse ? Gravity::kHint : Gravity::kOddity,
-           slow_memory ? 1 - *memory_mhz / *peers_memory_mhz : Loss(),
-           "at a low clock that neither heat nor power explains", memory,
-           fmt::format("Ask an administrator to lift any lock on {0}: `nvidia-smi {1}-r{2}c` and "
-                       "`nvidia-smi {1}-rac`",
-                       exam_.patient.label(), flag, slow_memory ? 'm' : 'g'));
+    exam_.symptoms.back().explains_share = loss;
   }
 
   Examination& exam_;
@@ -222,12 +272,19 @@ class GpuClocks {
 
 void CheckClocks(Examination& exam) {
   size_t idle = 0;
+  size_t loaded = 0;
   for (const DeviceSummary* gpu : exam.Gpus()) {
     if (gpu->Count(Metric::kSmClockMhz) > 0) exam.Cover("clocks");
     if (gpu->Count(Metric::kClockReasons) > 0) exam.Cover("throttle reasons");
     if (gpu->Count(Metric::kPowerLimitMw) > 0) exam.Cover("power limits");
     idle += gpu->Most(kLoaded) == 0;
+    loaded += gpu->Most(kLoaded) == 1;
     GpuClocks(exam, *gpu).Check();
+  }
+  if (idle + loaded == 0 && !exam.covered.empty()) {
+    exam.lacking.emplace_back("no clock was read beside its GPU's utilisation or throttle reasons");
+  } else if (loaded == 0 && idle > 0 && !exam.node().recorded && !exam.patient.ranks.empty()) {
+    exam.lacking.emplace_back("the GPUs were read while idle, not under the job");
   }
   if (idle > 0) exam.remarks.push_back(Plural(idle, "GPU") + " idle, so not compared under load");
 }

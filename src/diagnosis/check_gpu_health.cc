@@ -17,6 +17,8 @@ constexpr double kCorrectedPerSecond = 1;
 constexpr double kCorrectedStormPerSecond = 100;
 constexpr double kFewestCorrected = 20;
 constexpr double kStuckQueryS = 10;
+// A process that starts or ends can hold the driver's lock, and so all of its GPUs, for a while.
+constexpr double kStuckDriverS = 60;
 
 struct XidMeaning {
   int64_t code;
@@ -98,7 +100,12 @@ class GpuHealth {
 
   std::string StallText() const {
     const double query_s = gpu_.Most(Metric::kQueryNs).value_or(0) / kSecondNs;
-    return query_s >= kStuckQueryS ? "a query to its driver took " + FormatDuration(query_s) : "";
+    const bool alone = std::ranges::any_of(exam_.Gpus(), [&](const DeviceSummary* other) {
+      return other->Most(Metric::kQueryNs).value_or(0) / kSecondNs < query_s / 2;
+    });
+    return query_s >= (alone ? kStuckQueryS : kStuckDriverS)
+               ? "a query to its driver took " + FormatDuration(query_s)
+               : "";
   }
 
   bool CheckMemory() {
@@ -190,7 +197,8 @@ void CheckGpuHealth(Examination& exam) {
       GpuHealth(exam, device).Check();
   }
   if (exam.node().sees_xids) {
-    exam.Cover("Xids");
+    // NVML keeps no history.
+    exam.Cover(exam.node().recorded && exam.patient.ranks.empty() ? "new Xids" : "Xids");
   } else if (!exam.covered.empty()) {
     exam.remarks.emplace_back("the input cannot show Xids");
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.h"
 #include "diagnosis/examination.h"
@@ -16,6 +17,12 @@ constexpr double kCrcErrorsPerSecond = 100;
 constexpr double kPcieReplaysPerLaneMinute = 1.92;
 constexpr double kNvlinkReplaysPerSecond = 10;
 constexpr double kFewestErrors = 10;
+
+constexpr double kNarrowRatio = 0.7;
+constexpr double kGenerationGap = 0.75;
+constexpr size_t kGpusOnBaseboard = 8;
+constexpr std::array<std::string_view, 5> kBaseboardModels = {"SXM", "HBM3", "H200", "B200",
+                                                              "B300"};
 
 void ReportNvlink(Examination& exam, const Device& device, Gravity gravity, double severity,
                   std::string headline, std::string evidence) {
@@ -60,11 +67,12 @@ void CheckNvlinkErrors(Examination& exam, const DeviceSummary& link) {
   }
 }
 
-// Cards in slots may lack a bridge, and a virtual machine with one GPU has no links.
-bool IsBuiltWithNvlinks(const Examination& exam, const DeviceSummary& gpu) {
-  const std::string& model = gpu.Text(Property::kModel);
-  return model.find("SXM") != std::string::npos &&
-         (exam.Gpus().size() > 1 || gpu.device.gpu.index > 0);
+// Cards in slots may lack a bridge. Those on a baseboard are built with their links.
+bool IsOnBaseboard(const DeviceSummary& gpu) {
+  const auto names = [&](std::string_view part) {
+    return gpu.Text(Property::kModel).find(part) != std::string::npos;
+  };
+  return !names("NVL") && std::ranges::any_of(kBaseboardModels, names);
 }
 
 void CheckNvlinkCount(Examination& exam, const DeviceSummary& gpu) {
@@ -73,21 +81,23 @@ void CheckNvlinkCount(Examination& exam, const DeviceSummary& gpu) {
   exam.Cover("NVLink");
   // A dead link costs two GPUs one each, so the sick may be the majority.
   const double usual = exam.norms.Quantile(gpu, &DeviceSummary::Last, kNvlinksUp, 0.9).value_or(0);
-  const std::string& model = gpu.Text(Property::kModel);
-  const bool in_slot =
-      model.find("SXM") == std::string::npos && model.find("HBM3") == std::string::npos;
-  if (*up == 0 && in_slot) return;
+  if (*up == 0 && !IsOnBaseboard(gpu)) return;
   if (*up < usual) {
     return ReportNvlink(exam, gpu.device, Gravity::kOddity, 1 - *up / usual, "short of NVLinks",
                         fmt::format("{} up against its peers' {}", Figure(*up), Figure(usual)));
   }
-  if (*up == 0 && IsBuiltWithNvlinks(exam, gpu)) {
-    return ReportNvlink(exam, gpu.device, Gravity::kOddity, 1, "without an active NVLink",
-                        "all are down, which only MIG or a virtual machine explains on this model");
+  // A virtual machine with a part of a baseboard may be given none of its links.
+  const size_t gpus = exam.Gpus().size();
+  if (*up == 0 && (gpus > 1 || gpu.device.gpu.index > 0)) {
+    return ReportNvlink(
+        exam, gpu.device,
+        exam.node().recorded && gpus < kGpusOnBaseboard ? Gravity::kHint : Gravity::kOddity, 1,
+        "without an active NVLink",
+        "all are down, which only MIG or a virtual machine explains on this model");
   }
   std::optional<double> rate_mbps = gpu.Last(kNvlinkRateMbps);
   for (const DeviceSummary* link : exam.node().OfKind(DeviceKind::kNvlink)) {
-    const std::optional<double> own_mbps = link->Mean(Metric::kLinkRateMbps);
+    const std::optional<double> own_mbps = link->Last(Metric::kLinkRateMbps);
     if (IsSameGpu(link->device.gpu, gpu.device.gpu) && own_mbps > 0)
       rate_mbps = std::min(rate_mbps, own_mbps);
   }
@@ -172,18 +182,33 @@ void CheckPcie(Examination& exam, const DeviceSummary& gpu) {
     const double usual_width = usual(kLoadedPcieWidth, kLoadedPcieWidth).value_or(*width);
     const double usual_generation =
         usual(kLoadedPcieGeneration, Metric::kMaxPcieGeneration).value_or(*generation);
-    const bool below_peers =
-        exam.norms.High(gpu, &DeviceSummary::Mean, kLoadedPcieGeneration) >= *generation + 0.75 ||
-        *width <= 0.7 * usual_width;
-    if (below_peers || usual_generation >= *generation + 0.75) {
-      return report(below_peers ? Gravity::kOddity : Gravity::kHint,
-                    usual_generation - *generation + usual_width / *width - 1,
+    const std::optional<double> peers_generation =
+        exam.norms.High(gpu, &DeviceSummary::Mean, kLoadedPcieGeneration);
+    const double widest = gpu.Last(Metric::kMaxPcieWidth).value_or(*width);
+    const bool narrow = *width <= kNarrowRatio * usual_width;
+    const bool narrow_alone = !peers_generation && *width <= widest / 4;
+    // A healthy link changes its speed with the load, and a stuck one never gets there.
+    const double best = *gpu.Most(kLoadedPcieGeneration);
+    const bool stuck = peers_generation ? *peers_generation >= best + kGenerationGap
+                                        : usual_generation >= best + 2;
+    if (narrow || narrow_alone || usual_generation >= *generation + kGenerationGap) {
+      const double full_width = narrow_alone ? widest : usual_width;
+      return report(narrow || stuck ? Gravity::kOddity : Gravity::kHint,
+                    usual_generation - *generation + full_width / *width - 1,
                     "busy on a slow PCIe link",
                     fmt::format("Gen{:.0f} x{:.0f} against Gen{:.0f} x{:.0f}", *generation,
-                                *gpu.Least(kLoadedPcieWidth), usual_generation, usual_width));
+                                *gpu.Least(kLoadedPcieWidth), usual_generation, full_width));
     }
+    if (*width <= kNarrowRatio * widest)
+      exam.Remark(fmt::format("PCIe has {:.0f} of {:.0f} lanes, as the slot may", *width, widest));
   } else if (gpu.Count(Metric::kPcieGeneration) > 0) {
     exam.Cover("PCIe, which an idle GPU slows by design");
+    const double idle_width = gpu.Most(Metric::kPcieWidth).value_or(0);
+    if (idle_width > 0 &&
+        exam.norms.High(gpu, &DeviceSummary::Most, Metric::kPcieWidth) > idle_width) {
+      exam.Remark(fmt::format("{} has only {:.0f} lanes while idle, so read it under load",
+                              Describe(gpu.device), idle_width));
+    }
   }
   const double per_minute = 60 * gpu.PerSecond(Metric::kPcieReplays).value_or(0);
   if (gpu.Rise(Metric::kPcieReplays) >= kFewestErrors &&

@@ -21,8 +21,10 @@ constexpr double kHogCores = 0.2;
 constexpr double kPressureShare = 0.2;
 constexpr double kDiskWaitShare = 0.3;
 // These hold a context on a GPU and run no work of their own.
-constexpr std::array<std::string_view, 5> kGpuServices = {
-    "nvidia-cuda-mps", "nv-hostengine", "Xorg", "dcgm-exporter", "nvidia-persiste"};
+constexpr std::array<std::string_view, 7> kGpuServices = {
+    "nvidia-cuda-mps", "nv-hostengine", "Xorg",           "Xwayland",
+    "gnome-",          "dcgm-exporter", "nvidia-persiste"};
+constexpr double kBareContextBytes = 1 << 30;
 
 double TimeShare(const DeviceSummary& device, Metric total_ns) {
   return device.PerSecond(total_ns).value_or(0) / kSecondNs;
@@ -138,14 +140,28 @@ void CheckDiskWait(Examination& exam, const DeviceSummary& rank) {
                   "storage."}});
 }
 
+// A process that works on one GPU often leaves an idle context on another.
+bool IsBareContext(const Examination& exam, const DeviceSummary& use) {
+  return use.Most(Metric::kGpuMemoryBytes) < kBareContextBytes &&
+         std::ranges::any_of(
+             exam.node().OfKind(DeviceKind::kNeighbour),
+             [&](const DeviceSummary* other) {
+               return other->device.pid == use.device.pid &&
+                      other->Most(Metric::kGpuMemoryBytes) >= kBareContextBytes;
+             });
+}
+
 void CheckGpuSharing(Examination& exam, const DeviceSummary& neighbour) {
   const auto is_it = [&](std::string_view service) {
     return neighbour.device.name.starts_with(service);
   };
-  if (neighbour.device.gpu == Gpu{} || std::ranges::any_of(kGpuServices, is_it)) return;
+  if (neighbour.device.gpu == Gpu{} || std::ranges::any_of(kGpuServices, is_it) ||
+      IsBareContext(exam, neighbour))
+    return;
   const std::vector<RankIdentity>& ranks = exam.patient.ranks;
   const bool on_ours = std::ranges::any_of(ranks, [&](const RankIdentity& rank) {
-    return rank.gpu == Gpu{} || IsSameGpu(rank.gpu, neighbour.device.gpu);
+    const Gpu gpu = exam.patient.GpuOf(rank);
+    return gpu == Gpu{} || IsSameGpu(gpu, neighbour.device.gpu);
   });
   if (!on_ours || std::ranges::count(ranks, neighbour.device.pid, &RankIdentity::pid) > 0) return;
   const std::optional<double> bytes = neighbour.Most(Metric::kGpuMemoryBytes);
@@ -191,6 +207,7 @@ void CheckHostLoad(Examination& exam) {
         return rank->Rise(Metric::kRunQueueWaitNs).has_value();
       }))
     exam.lacking.emplace_back("no rank's run-queue wait was read twice");
+  if (exam.HasUnseenGpuUsers()) exam.Remark(kUnseenGpuUsers);
   CheckPressure(exam, host);
   for (const DeviceSummary& device : exam.node().devices) {
     if (device.device.kind == DeviceKind::kNeighbour) CheckGpuSharing(exam, device);

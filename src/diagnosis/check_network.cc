@@ -76,7 +76,9 @@ class Port {
     if (port_.Last(Metric::kLinkUp) != 0) return false;
     if (port_.Most(Metric::kLinkUp) == 1)
       return Report(Gravity::kFault, 1, "down", "it was up earlier");
-    if (exam_.norms.High(port_, &DeviceSummary::Last, Metric::kLinkUp) == 1)
+    // Files that name no host may be of other clusters, so one of them is too few to go by.
+    const double share = exam_.patient.host.empty() ? 0.4 : 0.6;
+    if (exam_.norms.Quantile(port_, &DeviceSummary::Last, Metric::kLinkUp, share) == 1)
       return Report(Gravity::kOddity, 1, "down", "it is up on the other hosts");
     exam_.remarks.push_back(
         fmt::format("{} is down{}, as an unused port may be", port_.device.name,
@@ -102,17 +104,24 @@ class Port {
                std::max(port_.Most(Metric::kLinkRateMbps),
                         before != nullptr ? before->Mean(Metric::kLinkRateMbps) : std::nullopt),
                Gravity::kOddity, "before") ||
-           (!elsewhere_mbps && InUse() == true &&
-            slower_than(FastestInUseMbps(), Gravity::kHint, "on other ports in use"));
+           (!elsewhere_mbps && InUse() != false &&
+            slower_than(RateOfItsLikeMbps(), Gravity::kHint, "on the host's other such ports"));
   }
 
-  std::optional<double> FastestInUseMbps() const {
-    std::optional<double> fastest;
+  // The slowest of the others: ports that are slower for storage come in pairs.
+  std::optional<double> RateOfItsLikeMbps() const {
+    std::optional<double> slowest;
     for (const DeviceSummary* other : exam_.node().OfKind(DeviceKind::kPort)) {
-      if (Port(exam_, *other).InUse() == true)
-        fastest = std::max(fastest, other->Last(Metric::kLinkRateMbps));
+      const std::optional<double> rate_mbps = other->Last(Metric::kLinkRateMbps);
+      const auto alike = [&](Property property) {
+        return other->Text(property) == port_.Text(property);
+      };
+      if (other != &port_ && rate_mbps && other->Last(Metric::kLinkUp) != 0 &&
+          alike(Property::kModel) && alike(Property::kLinkLayer) &&
+          Port(exam_, *other).InUse() != false)
+        slowest = std::min(*rate_mbps, slowest.value_or(*rate_mbps));
     }
-    return fastest;
+    return slowest;
   }
 
   // Waits, discards and congestion notices are mostly caused elsewhere, and are not blamed.

@@ -42,10 +42,18 @@ class Transport {
     });
   }
 
-  // On one host NCCL names a network and never uses it.
+  bool HasGpuModel(std::string_view part) const {
+    return std::ranges::any_of(exam_.Gpus(), [&](const DeviceSummary* gpu) {
+      return Holds(gpu->Text(Property::kModel), part);
+    });
+  }
+
+  // Within one host, or one rack that NVLink joins, NCCL names a network and never uses it.
   bool LeavesHost() const {
-    return exam_.spans_hosts || Any(Property::kChannelPaths, "NET/") ||
-           std::ranges::any_of(ranks_, [](const DeviceSummary* rank) {
+    if (Any(Property::kChannelPaths, "NET/")) return true;
+    if (Any(Property::kChannelPaths, "MNNVL") || HasGpuModel("GB200") || HasGpuModel("GB300"))
+      return false;
+    return exam_.spans_hosts || std::ranges::any_of(ranks_, [](const DeviceSummary* rank) {
              return ParseNumber<int>(rank->Text(Property::kNodeCount)) > 1;
            });
   }
@@ -110,8 +118,7 @@ class Transport {
     if (exam_.Setting("NCCL_NET") == "Socket") return "Unset NCCL_NET.";
     if (lacks_library) {
       return "Install rdma-core (on EFA, libfabric and the OFI plugin) where the job runs, and "
-             "give "
-             "its container /dev/infiniband.";
+             "give its container /dev/infiniband.";
     }
     return fmt::format(
         "{} that the job sees them (`ibv_devinfo` inside its container) and that "
@@ -128,10 +135,11 @@ class Transport {
     });
     if (explained != ranks_.end()) evidence += ": " + (*explained)->Text(Property::kGpuDirectOff);
     const std::string level = exam_.Setting("NCCL_NET_GDR_LEVEL");
-    // Through other networks, many instance types have no GPUDirect at all.
+    // GeForce cards have no GPUDirect at all, nor have many instance types with other networks.
+    const bool could = Any(Property::kChannelPaths, "NET/IB") && !HasGpuModel("GeForce");
     exam_.symptoms.push_back(
         {.cause = Cause::kGpuDirectOff,
-         .gravity = Any(Property::kChannelPaths, "NET/IB") ? Gravity::kFault : Gravity::kHint,
+         .gravity = could ? Gravity::kFault : Gravity::kHint,
          .of_the_job = true,
          .headline = "copying network traffic through host memory, with GPUDirect RDMA off",
          .evidence = std::move(evidence),

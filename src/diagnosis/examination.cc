@@ -76,9 +76,16 @@ std::string Examination::Setting(std::string_view name) const {
   return "";
 }
 
-void Examination::Cover(const std::string& what) {
-  if (std::ranges::find(covered, what) == covered.end()) covered.push_back(what);
+bool Examination::HasUnseenGpuUsers() const {
+  return node().recorded && patient.ranks.empty() && Ranks().empty() &&
+         std::ranges::any_of(Gpus(), [](const DeviceSummary* gpu) {
+           return gpu->Least(Metric::kUtilisationPercent) > 0 && gpu->Least(kLoaded) == 1;
+         });
 }
+
+void Examination::Cover(std::string what) { AddOnce(covered, std::move(what)); }
+
+void Examination::Remark(std::string what) { AddOnce(remarks, std::move(what)); }
 
 std::string Examination::GpuFlag(const Gpu& gpu) {
   // An index inside a job's device cgroup is not the administrator's.
@@ -87,6 +94,10 @@ std::string Examination::GpuFlag(const Gpu& gpu) {
                            : gpu.index              ? std::to_string(*gpu.index)
                                                     : "";
   return name.empty() ? "" : "-i " + ShellWord(name) + " ";
+}
+
+void AddOnce(std::vector<std::string>& items, std::string item) {
+  if (std::ranges::find(items, item) == items.end()) items.push_back(std::move(item));
 }
 
 std::string Figure(double value) {

@@ -75,10 +75,17 @@ struct Examination {
   const DeviceSummary* Before(const DeviceSummary& device) const;  // the same
   std::string Setting(std::string_view name) const;                // on this host; empty when unset
 
-  void Cover(const std::string& what);
+  // With no job: a GPU is at work, and no process was seen on any.
+  bool HasUnseenGpuUsers() const;
+
+  // Each says a thing once.
+  void Cover(std::string what);
+  void Remark(std::string what);
   // "-i UUID " for nvidia-smi, or nothing where the GPU has no name.
   static std::string GpuFlag(const Gpu& gpu);
 };
+
+inline constexpr const char* kUnseenGpuUsers = "the processes on the GPUs cannot be seen";
 
 // The five checks, in their order.
 void CheckClocks(Examination& exam);
@@ -88,6 +95,8 @@ void CheckTransport(Examination& exam);
 void CheckAffinity(Examination& exam);
 void CheckHostLoad(Examination& exam);
 void CheckGpuHealth(Examination& exam);
+
+void AddOnce(std::vector<std::string>& items, std::string item);
 
 // A reading as people write it: "1,965", "2.5".
 std::string Figure(double value);

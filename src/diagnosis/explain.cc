@@ -209,15 +209,33 @@ class JobExplainer {
   std::vector<Explained> explained_;
 };
 
-// Named hosts are each other's peers. Nameless ones may come from anywhere, so each stands alone.
+// Its GPUs and ports.
+std::multiset<std::string> BuildOf(const NodeSummary& node) {
+  std::multiset<std::string> build;
+  for (const DeviceSummary& part : node.devices) {
+    if (part.device.kind == DeviceKind::kGpu || part.device.kind == DeviceKind::kPort) {
+      build.insert(fmt::format("{} {} {}", part.device.name, part.Text(Property::kModel),
+                               part.Text(Property::kLinkLayer)));
+    }
+  }
+  return build;
+}
+
+// Named hosts are each other's peers. Nameless ones may come from anywhere, so only those that are
+// built alike are.
 JobReport ReportOnStrays(const std::vector<const ReadNode*>& strays,
                          std::span<const Placement> placements) {
   JobReport report{.no_verdict = "The input holds readings of nodes, and no job on them."};
   std::vector<std::vector<Patient>> groups(1);
+  std::map<std::multiset<std::string>, size_t> group_of_build;
   for (const ReadNode* node : strays) {
     const NodeSummary& summary = node->summaries.front();
-    (node->evidence.host.empty() ? groups.emplace_back() : groups.front())
-        .push_back({node->evidence.host, node->evidence.file, &summary});
+    const size_t group =
+        node->evidence.host.empty()
+            ? group_of_build.try_emplace(BuildOf(summary), groups.size()).first->second
+            : 0;
+    if (group == groups.size()) groups.emplace_back();
+    groups[group].push_back({node->evidence.host, node->evidence.file, &summary});
     if (summary.first_ns)
       report.start_ns = std::min(report.start_ns.value_or(INT64_MAX), *summary.first_ns);
     report.end_ns = std::max(report.end_ns, summary.last_ns);

@@ -85,7 +85,8 @@ std::vector<Finding> NodeFindings(const std::vector<HostSurvey>& hosts, const Jo
   std::vector<Finding> findings;
   for (const auto& [kind, blames] : by_kind) {
     const bool as_one =
-        blames.front().symptoms.front()->of_the_job || blames.size() > kMostSeparateHosts;
+        !blames.back().host->patient.host.empty() &&
+        (blames.front().symptoms.front()->of_the_job || blames.size() > kMostSeparateHosts);
     for (const Blame& blame : blames) {
       if (as_one && &blame != &blames.front()) {
         findings.back().node->other_hosts.push_back(blame.host->patient.host);

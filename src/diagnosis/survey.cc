@@ -16,10 +16,6 @@ namespace {
 constexpr size_t kMostNamed = 4;
 constexpr size_t kMostAdvice = 2;
 
-void AddOnce(std::vector<std::string>& items, std::string item) {
-  if (std::ranges::find(items, item) == items.end()) items.push_back(std::move(item));
-}
-
 std::string Capitalised(std::string text) {
   if (!text.empty()) text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
   return text;
@@ -46,7 +42,8 @@ void Run(CheckName name, Examination& exam) {
 
 std::vector<std::string> WhyUnreadable(CheckName name, const Examination& exam) {
   const NodeSummary& node = exam.node();
-  if (node.samples == 0) return {"no readings: `laggard run` takes them, or add the output of `nvidia-smi -q`"};
+  if (node.samples == 0)
+    return {"no readings: `laggard run` takes them, or add the output of `nvidia-smi -q`"};
   std::vector<std::string> reasons;
   for (const Unreadable& gap : node.unreadable) {
     if (gap.check != name) continue;
@@ -59,7 +56,8 @@ std::vector<std::string> WhyUnreadable(CheckName name, const Examination& exam) 
                          : gap.reason);
   }
   if (reasons.empty()) reasons = exam.lacking;
-  if (reasons.empty() && node.recorded && name != CheckName::kAffinity && name != CheckName::kHostLoad) {
+  if (reasons.empty() && node.recorded && name != CheckName::kAffinity &&
+      name != CheckName::kHostLoad) {
     for (const RankIdentity& rank : exam.patient.ranks) {
       if (rank.gpu != Gpu{} && node.Find({.kind = DeviceKind::kGpu, .gpu = rank.gpu}) == nullptr)
         AddOnce(reasons, "the agent could not see " + DescribeGpu(rank.gpu));
@@ -74,7 +72,10 @@ std::vector<std::string> WhyUnreadable(CheckName name, const Examination& exam) 
 }
 
 Check Conclude(CheckName name, const Examination& exam) {
-  Check check{.name = name, .host = exam.patient.host, .status = CheckStatus::kFound, .file = exam.patient.file};
+  Check check{.name = name,
+              .host = exam.patient.host,
+              .status = CheckStatus::kFound,
+              .file = exam.patient.file};
   std::vector<const Symptom*> symptoms;
   symptoms.reserve(exam.symptoms.size());
   for (const Symptom& symptom : exam.symptoms) symptoms.push_back(&symptom);
@@ -126,7 +127,12 @@ std::vector<HostSurvey> Survey(std::vector<Patient> patients, const JobReport& j
   nodes.reserve(patients.size());
   for (const Patient& patient : patients) nodes.push_back(patient.now);
   const Norms norms(std::move(nodes));
-  const bool spans_hosts = patients.size() > 1 && !job.ranks.empty();
+  // Replicas on several hosts may have no communicator between them.
+  const bool stays_within_hosts =
+      !job.bandwidths.empty() && std::ranges::all_of(job.bandwidths, [](const Bandwidth& each) {
+        return each.inter_node == false;
+      });
+  const bool spans_hosts = patients.size() > 1 && !job.ranks.empty() && !stays_within_hosts;
   std::vector<HostSurvey> hosts;
   for (Patient& patient : patients) {
     HostSurvey& host = hosts.emplace_back(std::move(patient));

@@ -71,9 +71,10 @@ void AddChecks(TextLayout& layout, std::string_view label, const JobReport& job,
     for (const Check& check : checks) {
       const std::string& name = check.host.empty() ? check.file : check.host;
       const bool named = checks.size() > kCheckCount && !name.empty();
-      layout.Entry(std::exchange(label, ""),
-                   fmt::format("{}{} {}{}", named ? name + " " : "", Title(check.name),
-                               Name(check.status), IsInFinding(check, job) ? "" : ": " + check.detail));
+      layout.Entry(
+          std::exchange(label, ""),
+          fmt::format("{}{} {}{}", named ? name + " " : "", Title(check.name), Name(check.status),
+                      IsInFinding(check, job) ? "" : ": " + check.detail));
     }
     return;
   }
@@ -84,7 +85,8 @@ void AddChecks(TextLayout& layout, std::string_view label, const JobReport& job,
   for (const Check& check : checks) {
     if (check.status != CheckStatus::kFound || IsInFinding(check, job)) continue;
     if (lines == kMostLines) return layout.Entry("", "and more; --verbose shows all");
-    layout.Entry(lines++ == 0 ? "also seen" : "", check.file.empty() ? check.detail : check.file + ": " + check.detail);
+    layout.Entry(lines++ == 0 ? "also seen" : "",
+                 check.file.empty() ? check.detail : check.file + ": " + check.detail);
   }
 }
 

@@ -89,6 +89,27 @@ std::vector<Case> ClockCases() {
        {Fsdp(1, kSlowGpu5),
         On(0, [](FakeNode& node) { Throttle(node.gpus[5], kPowerCapReason, 1700); })},
        "straggler/unknown"},
+      {"TheBusyOneFarDownAtItsPowerCap",
+       {Fsdp(1, kSlowGpu5),
+        On(0, [](FakeNode& node) { Throttle(node.gpus[5], kPowerCapReason, 1440); })},
+       "straggler/unknown"},
+      {"LowLimitThatDoesNotBite",
+       {Fsdp(1, kSlowGpu5), On(0, [](FakeNode& node) { node.gpus[5].power_limit_w = 500; })},
+       "straggler/unknown",
+       {"GPU 5 on node00 is set to a low power limit"}},
+      {"ClockTooLittleLowerToExplainIt",
+       {Fsdp(1, {kSlowGpu, 5, 2.5}),
+        On(0, [](FakeNode& node) { Throttle(node.gpus[5], 0, 1750); })},
+       "straggler/unknown"},
+      {"LightLoadLowersClocksAndLink",
+       {Fsdp(1, kLateCpu2), On(0,
+                               [](FakeNode& node) {
+                                 node.gpus[2].utilisation_percent = 30;
+                                 node.gpus[2].sm_clock_mhz = 900;
+                                 node.gpus[2].pcie_generation = 2;
+                               })},
+       "straggler/host_stall",
+       {"clocks clean · links clean"}},
       {"PowerBrake",
        {Fsdp(1, kSlowGpu5Midway),
         {},
@@ -219,6 +240,19 @@ std::vector<Case> LinkCases() {
         .files = {{"job.log", NcclLog(16, "Socket", "NET/Socket/0")}},
         .agents = false},
        "node/tcp_fallback"},
+      {"TcpBesideARackOfNvlink", {Fsdp(2), OnAll([](FakeNode& node) {
+                                    for (FakeGpu& gpu : node.gpus) gpu.model = "NVIDIA GB200";
+                                    for (FakePort& port : node.ports) port.bytes = {};
+                                    node.interfaces[0].bytes = {2e9};
+                                  })}},
+      {"SocketNamedInARackOfNvlink",
+       {.job = Fsdp(2), .files = {{"job.log", NcclLog(16, "Socket", "P2P/MNNVL")}}}},
+      {"NoGpuDirectOnGeForce",
+       {.job = Fsdp(2),
+        .from_start = OnAll([](FakeNode& node) {
+          for (FakeGpu& gpu : node.gpus) gpu.model = "NVIDIA GeForce RTX 4090";
+        }),
+        .files = {{"job.log", NcclLog(16, "IB", "NET/IB/0")}}}},
       {"TcpBesideRdma", {Fsdp(2), OnAll([](FakeNode& node) { node.interfaces[0].bytes = {2e9}; })}},
       {"TcpWhereThereIsNoRdma",
        {.job = Fsdp(2),
@@ -315,6 +349,14 @@ std::vector<Case> HostCases() {
            })},
        "straggler/gpu_shared",
        {"process 4000 (render)"}},
+      {"IdleContextOfAnotherJob",
+       {Fsdp(1, kSlowGpu5), On(0,
+                               [](FakeNode& node) {
+                                 node.others.push_back(
+                                     {.pid = 4000, .gpu = 5, .gpu_memory_bytes = 500 << 20});
+                                 node.others.push_back({.pid = 4000, .gpu = 7});
+                               })},
+       "straggler/unknown"},
       {"OwnWorkerAndAServiceOnTheGpu",
        {Fsdp(1, kSlowGpu5),
         On(0,
