@@ -98,7 +98,7 @@ TEST_F(StacksTest, NamesTheGarbageCollectorFromABurstOnTheSuspectAndOnePeer) {
 
 TEST_F(StacksTest, ABurstThatHoldsUpTheHealthyPeerDoesNotGetItBlamed) {
   const fs::path sampler = dir_.Write("slow-py-spy", R"sh(#!/bin/sh
-    case "$*" in *--native*) ;; *) exec py-spy "$@" ;; esac
+    case "$*" in *chrometrace*) ;; *) exec py-spy "$@" ;; esac
     for pid; do :; done
     if [ "$pid" = "$(cat "${0%/*}/pid-2")" ]; then exec py-spy "$@"; fi
     trap 'kill -CONT "$pid"; touch "$0.done"; exit' INT

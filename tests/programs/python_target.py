@@ -44,7 +44,7 @@ def main(folder, activity="mixed"):
         signal.signal(signal.SIGRTMIN, lambda *_: None)
     if activity == "mixed":
         threading.Thread(target=idle, args=[threading.Event()], daemon=True).start()
-    cache = [[] for _ in range(200_000 if activity == "collect" else 0)]
+    cache = [[] for _ in range(2_000_000 if activity == "collect" else 0)]
     steps = {"mixed": [spin, nap], "collect": [collect]}.get(activity, [spin])
     os.mkdir(f"{folder}/ready")
     before = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw

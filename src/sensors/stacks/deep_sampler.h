@@ -13,8 +13,8 @@
 
 namespace laggard::stacks {
 
-// Takes one process's native stacks with its Python ones, for which it must stop its threads. Each
-// call waits until its samplers have ended, and gives its profiles to the sink.
+// Takes one process's native stacks with its Python ones, for which it stops one thread at a time.
+// Each call waits until its samplers have ended, and gives its profiles to the sink.
 class DeepSampler {
  public:
   using Sink = std::function<void(const Profile&)>;
@@ -23,7 +23,7 @@ class DeepSampler {
   DeepSampler(Target target, int64_t main_id, Tools tools, Sink sink,
               std::function<bool()> must_end);
 
-  // A profile with no stacks announces each stretch first, so that verdicts leave it out even if
+  // A profile with no stacks announces it first, so that verdicts leave it out even if
   // this process is killed meanwhile.
   void Burst(std::chrono::seconds length);
 
@@ -38,9 +38,6 @@ class DeepSampler {
   };
 
   std::string WhyNoNativeStacks() const;
-  Samples BurstWithPySpy(std::chrono::seconds length);
-  Samples BurstWithElfutils(std::chrono::seconds length);
-  Profile Announce(std::chrono::seconds length);
   std::vector<SampledStack> Unwind(std::chrono::seconds length, Profile& profile);
   std::vector<SampledStack> DumpPython(Profile& profile);
   void Await(ToolProcess& tool, std::chrono::seconds until_interrupt);

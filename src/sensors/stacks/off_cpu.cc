@@ -3,9 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <ranges>
 
 namespace laggard::stacks {
 namespace {
@@ -15,29 +13,9 @@ constexpr size_t kMostLines = 4096;
 constexpr double kFewestSamplesOfWait = 4;
 constexpr double kNoiseSpreads = 3;
 
-constexpr auto kBlockingCalls =
-    std::to_array<std::string_view>({"accept",     "cond_clockwait", "cond_timedwait",
-                                     "cond_wait",  "connect",        "epoll_",
-                                     "fdatasync",  "flock",          "fsync",
-                                     "futex",      "lll_lock_wait",  "nanosleep",
-                                     "pause",      "poll",           "pthread_join",
-                                     "recv",       "select",         "sem_",
-                                     "sigsuspend", "sigtimedwait",   "PyThread_acquire_lock",
-                                     "waitid",     "waitpid",        "wait4"});
-
 std::string LineOf(const SampledStack& stack) {
   if (stack.frames.empty()) return stack.thread_name;
   return fmt::format("{}:{}", stack.frames.back().file, stack.frames.back().line);
-}
-
-bool Blocks(const Frame& frame) {
-  const std::string_view library = std::string_view(frame.file).substr(frame.file.rfind('/') + 1);
-  const bool is_system = library.starts_with("libc.") || library.starts_with("libc-") ||
-                         library.starts_with("libpthread") || frame.name.starts_with("PyThread");
-  return is_system && (frame.name == "read" || frame.name == "syscall" ||
-                       std::ranges::any_of(kBlockingCalls, [&](std::string_view call) {
-                         return frame.name.find(call) != std::string::npos;
-                       }));
 }
 
 }  // namespace
@@ -100,15 +78,6 @@ double OffCpuLines::UnknownShare(std::span<const SampledStack> stacks) const {
     unknown += lines_.contains(LineOf(stack)) ? 0 : stack.count;
   }
   return all > 0 ? unknown / all : 0;
-}
-
-void MarkBlockingCalls(std::vector<SampledStack>& stacks) {
-  for (SampledStack& stack : stacks) {
-    const auto leaf_first = std::views::reverse(stack.frames);
-    const auto named = std::ranges::find_if(
-        leaf_first, [](const Frame& frame) { return !frame.name.starts_with('['); });
-    stack.off_cpu = named != leaf_first.end() && Blocks(*named);
-  }
 }
 
 }  // namespace laggard::stacks

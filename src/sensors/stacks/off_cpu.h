@@ -35,7 +35,4 @@ class OffCpuLines {
   std::map<std::string, Counts> lines_;
 };
 
-// Sets `off_cpu` where the innermost native frame that has a name is a call that blocks.
-void MarkBlockingCalls(std::vector<SampledStack>& stacks);
-
 }  // namespace laggard::stacks

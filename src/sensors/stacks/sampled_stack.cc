@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "base/parse_number.h"
+#include "base/time.h"
 
 namespace laggard::stacks {
 namespace {
@@ -22,12 +23,8 @@ bool Consume(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
-bool IsPythonFile(std::string_view file) {
-  return file.ends_with(".py") || file.ends_with(".pyx") || file.starts_with('<');
-}
-
 // A function's name may hold " (" and so may a path, but a path is likelier to.
-std::optional<Frame> ParseFrame(std::string_view text, bool has_native) {
+std::optional<Frame> ParseFrame(std::string_view text, bool native) {
   size_t open = std::min(text.find(" (/"), text.find(" (<"));
   if (open == kNowhere) open = text.rfind(" (");
   if (open == kNowhere || !text.ends_with(')')) return std::nullopt;
@@ -40,9 +37,8 @@ std::optional<Frame> ParseFrame(std::string_view text, bool has_native) {
     }
   }
   frame.file = file;
-  if (!has_native || IsPythonFile(file)) return frame;
-  // A script need not end in .py, but only Python has names like "<module>".
-  frame.kind = frame.name.starts_with('<') ? FrameKind::kPython : FrameKind::kNative;
+  if (!native) return frame;
+  frame.kind = FrameKind::kNative;
   // An address differs from rank to rank.
   if (frame.name.starts_with("0x")) {
     frame.name = "[" + std::string(file.substr(file.rfind('/') + 1)) + "]";
@@ -50,14 +46,7 @@ std::optional<Frame> ParseFrame(std::string_view text, bool has_native) {
   return frame;
 }
 
-// Native frames before Python's first are the interpreter's start, which other profiles lack.
-void Tidy(std::vector<Frame>& frames) {
-  const auto first = std::ranges::find(frames, FrameKind::kPython, &Frame::kind);
-  if (first != frames.end()) {
-    const std::string script = first->file;
-    frames.erase(frames.begin(), first);
-    for (Frame& frame : frames) frame.kind = frame.file == script ? FrameKind::kPython : frame.kind;
-  }
+void MergeNameless(std::vector<Frame>& frames) {
   const auto both_nameless = [](const Frame& a, const Frame& b) {
     return a.name.starts_with('[') && a == b;
   };
@@ -65,8 +54,14 @@ void Tidy(std::vector<Frame>& frames) {
 }
 
 // py-spy escapes nothing, so a piece that is no frame belongs to a name with a semicolon.
-std::optional<SampledStack> ParseLine(std::string_view line, bool has_native) {
+std::optional<SampledStack> ParseLine(std::string_view line, bool native) {
   SampledStack stack;
+  for (bool more = Consume(line, "at "); more; more = Consume(line, ",")) {
+    const std::string_view time = line.substr(0, line.find_first_of(", "));
+    stack.times_ns.push_back(ParseNumber<int64_t>(time).value_or(0));
+    line.remove_prefix(time.size());
+  }
+  Consume(line, " ");
   stack.off_cpu = Consume(line, "idle ");
   const size_t space = line.rfind(' ');
   stack.count = ParseNumber<uint32_t>(line.substr(space + 1)).value_or(0);
@@ -81,12 +76,12 @@ std::optional<SampledStack> ParseLine(std::string_view line, bool has_native) {
   stack.thread_name = line.substr(0, std::min(line.find(';'), kLongestNameBytes));
   for (size_t begin = line.find(';'), next = begin; next != kNowhere;) {
     next = line.find(';', next + 1);
-    if (auto frame = ParseFrame(line.substr(begin + 1, next - begin - 1), has_native)) {
+    if (auto frame = ParseFrame(line.substr(begin + 1, next - begin - 1), native)) {
       stack.frames.push_back(std::move(*frame));
       begin = next;
     }
   }
-  Tidy(stack.frames);
+  MergeNameless(stack.frames);
   return stack;
 }
 
@@ -114,11 +109,10 @@ Value ValueOr(const nlohmann::json& object, const char* key, const Value& otherw
 
 }  // namespace
 
-std::vector<SampledStack> ParseFolded(std::string_view text, int64_t main_id, bool has_native) {
+std::vector<SampledStack> ParseFolded(std::string_view text, int64_t main_id, bool native) {
   std::vector<SampledStack> stacks;
   for (size_t end = 0; (end = text.find('\n')) != kNowhere; text.remove_prefix(end + 1)) {
-    if (auto stack = ParseLine(text.substr(0, end), has_native))
-      stacks.push_back(std::move(*stack));
+    if (auto stack = ParseLine(text.substr(0, end), native)) stacks.push_back(std::move(*stack));
   }
   MarkMainThread(stacks, main_id);
   return stacks;
@@ -146,13 +140,43 @@ std::vector<SampledStack> ParseDump(std::string_view json, int64_t main_id) {
   return stacks;
 }
 
-bool RemoveInterpreterFrames(std::vector<Frame>& frames) {
-  const auto loop = std::find_if(frames.rbegin(), frames.rend(), [](const Frame& frame) {
-    return frame.name.starts_with("_PyEval_EvalFrameDefault");
-  });
-  if (loop == frames.rend()) return false;
-  frames.erase(frames.begin(), loop.base());
-  return true;
+std::vector<SampledStack> ParseChanges(std::string_view json, int64_t main_id) {
+  std::vector<SampledStack> changes;
+  std::map<uint64_t, size_t> latest;  // by Python's id of the thread
+  try {
+    for (const nlohmann::json& event : nlohmann::json::parse(json)) {
+      const std::vector<int64_t> now = {event.at("ts").get<uint32_t>() * kMicrosecondNs};
+      const auto name = event.at("name").get<std::string>();
+      const auto file = event.at("args").at("filename").get<std::string>();
+      const auto thread = event.at("tid").get<uint64_t>();
+      const bool begins = event.at("ph") == "B";
+      if (std::optional<SampledStack> root =
+              file.empty() ? ParseLine(name + " 1", false) : std::nullopt) {
+        root->times_ns = now;
+        latest[thread] = changes.size();
+        changes.push_back(std::move(*root));
+        continue;
+      }
+      const auto known = latest.find(thread);
+      if (known == latest.end()) continue;
+      if (changes[known->second].times_ns != now) {
+        changes.push_back(changes[known->second]);
+        changes.back().times_ns = now;
+        known->second = changes.size() - 1;
+      }
+      std::vector<Frame>& frames = changes[known->second].frames;
+      if (begins) {
+        frames.push_back({FrameKind::kPython, name.substr(0, kLongestNameBytes), file,
+                          ValueOr(event.at("args"), "line", 0)});
+      } else if (!frames.empty()) {
+        frames.pop_back();
+      }
+    }
+  } catch (const nlohmann::json::exception&) {
+    changes.clear();
+  }
+  MarkMainThread(changes, main_id);
+  return changes;
 }
 
 void Fill(std::span<const SampledStack> stacks, Profile& profile) {

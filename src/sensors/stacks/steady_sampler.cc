@@ -95,7 +95,7 @@ Profile SteadySampler::Collect(Stretch stretch) {
   const auto deadline = Clock::now() + kLongestEnding;
   const auto read = [&](ToolProcess& tool) {
     if (!tool.AwaitEnd(deadline)) tool.Kill();
-    return ParseFolded(tool.Result(), main_id_, /*has_native=*/false);
+    return ParseFolded(tool.Result(), main_id_, /*native=*/false);
   };
   std::vector<SampledStack> stacks = read(*stretch.all_);
   if (const std::string failure = stretch.all_->Failure(); !failure.empty()) {

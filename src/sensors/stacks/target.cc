@@ -1,6 +1,5 @@
 #include "sensors/stacks/target.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/uio.h>
@@ -19,8 +18,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kStartTimeAfterState = 19;  // fields, in /proc/PID/stat
-// glibc keeps the two below this for itself.
-constexpr int kFirstRealTimeSignal = 34;
 
 std::string StatusField(const std::string& folder, std::string_view key) {
   return std::string(sensors::WordAfter(sensors::ReadText(folder + "/status"), key));
@@ -122,12 +119,6 @@ std::string Target::PythonBinary() const {
   return fs::read_symlink(exe, ignored).filename().native().starts_with("python") ? exe : "";
 }
 
-bool Target::CatchesRealTimeSignals() const {
-  uint64_t caught = 0;
-  std::istringstream(StatusField(folder_, "SigCgt:")) >> std::hex >> caught;
-  return caught >> (kFirstRealTimeSignal - 1) != 0;
-}
-
 std::vector<int64_t> Target::ThreadIds() const { return sensors::ListNumbers(folder_ + "/task"); }
 
 std::optional<ThreadState> Target::Thread(int64_t id) const {
@@ -142,17 +133,6 @@ std::optional<int64_t> Target::MainThreadRunnableNs() const {
   std::ifstream file(folder_ + "/schedstat");
   if (!(file >> running_ns >> queued_ns) || running_ns == 0) return std::nullopt;
   return running_ns + queued_ns;
-}
-
-bool HasSymbolTable(const std::string& path) {
-  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  Elf64_Ehdr header{};
-  if (pread(file.number(), &header, sizeof header, 0) != sizeof header) return true;
-  std::vector<Elf64_Shdr> sections(header.e_shnum);
-  const auto bytes = static_cast<ssize_t>(sections.size() * sizeof(Elf64_Shdr));
-  return pread(file.number(), sections.data(), bytes, static_cast<off_t>(header.e_shoff)) !=
-             bytes ||
-         std::ranges::count(sections, SHT_SYMTAB, &Elf64_Shdr::sh_type) > 0;
 }
 
 }  // namespace laggard::stacks

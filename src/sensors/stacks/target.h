@@ -30,7 +30,6 @@ class Target {
 
   // The file that holds its Python interpreter, by a path that works from here; empty if none.
   std::string PythonBinary() const;
-  bool CatchesRealTimeSignals() const;
 
   std::vector<int64_t> ThreadIds() const;
   std::optional<ThreadState> Thread(int64_t id) const;
@@ -45,8 +44,5 @@ class Target {
   std::string folder_;
   std::string start_time_;
 };
-
-// False for an ELF file that has been stripped of its local functions' names.
-bool HasSymbolTable(const std::string& path);
 
 }  // namespace laggard::stacks

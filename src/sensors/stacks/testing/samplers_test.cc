@@ -15,6 +15,7 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 #include <sstream>
 #include <thread>
 #include <utility>
@@ -24,6 +25,7 @@
 #include "base/time.h"
 #include "recording/reader.h"
 #include "sensors/stacks/deep_sampler.h"
+#include "sensors/stacks/join.h"
 #include "sensors/stacks/steady_sampler.h"
 #include "support/files.h"
 
@@ -81,16 +83,49 @@ TEST(Folded, GivesThreadsFramesAndEqualSharesOfTheTime) {
   EXPECT_EQ(profile.stacks[1].count, 3);
 }
 
-TEST(Folded, NamesNoAddressAndFindsTheMainThreadOfAnOldPython) {
+TEST(Folded, FindsTheMainThreadOfAnOldPython) {
+  EXPECT_THAT(Lines(ParseFolded("thread (0x7F01);<module> (/bin/train:3);f (/bin/train:1) 2\n"
+                                "thread (0x7F02);_bootstrap (threading.py:1) 2\n",
+                                7, false)),
+              ElementsAre("main;<module>;f on", "other;_bootstrap on"));
+}
+
+TEST(Folded, GivesTheTimesOfNativeStacksAndNamesNoAddress) {
   const auto stacks = ParseFolded(
-      "thread (0x7F01);0x7f1 (/lib/libc.so.6);<module> (/bin/train:3);f (/bin/train:1);"
-      "0x7f2 (/x/liby.so);0x7f3 (/x/liby.so);A::operator() (a.cc:5) 2\n"
-      "thread (0x7F02);_bootstrap (threading.py:1) 2\n",
-      7, true);
-  EXPECT_THAT(Lines(stacks),
-              ElementsAre("main;<module>;f;[liby.so];A::operator() on", "other;_bootstrap on"));
-  EXPECT_EQ(stacks[0].frames[1].kind, FrameKind::kPython);
-  EXPECT_EQ(stacks[0].frames[3].kind, FrameKind::kNative);
+      "at 5,60 idle thread (7): a;0x (/x/liby.so);0x (/x/liby.so);A::operator() (/x/a) 2\n", 7,
+      true);
+  ASSERT_THAT(Lines(stacks), ElementsAre("main;[liby.so];A::operator() off"));
+  EXPECT_EQ(stacks[0].frames[1].kind, FrameKind::kNative);
+  EXPECT_THAT(stacks[0].times_ns, ElementsAre(5, 60));
+}
+
+TEST(JoinByTime, GivesOnlyThePythonFramesThatLasted) {
+  std::string json;
+  const auto event = [&](int ms, const char* phase, const std::string& name) {
+    json +=
+        (std::ostringstream() << R"(,{"tid": 99, "ts": )" << ms * 1000 << R"(, "ph": ")" << phase
+                              << R"(", "name": ")" << name << R"(", "args": {"filename": ")"
+                              << (name.starts_with("thread") ? "" : "t.py") << R"("}})")
+            .str();
+  };
+  for (const char* name : {"thread (1)", "train", "load"}) event(100, "B", name);
+  event(500, "E", "load");
+  event(500, "B", "forward");
+  for (const char* name : {"forward", "train", "thread (1)"}) event(900, "E", name);
+  const PythonChanges python{ParseChanges("[" + json.substr(1) + "]", 1), kSecondNs,
+                             kSecondNs + 100 * kMillisecondNs};
+  const auto at = [&](int ms, int thread = 7) {
+    const std::string line = "at " + std::to_string(kSecondNs + ms * kMillisecondNs) + " thread (" +
+                             std::to_string(thread) +
+                             ");main (a);_PyEval_EvalFrameDefault (a);read (libc.so) 1\n";
+    return Lines(JoinByTime(python, ParseFolded(line, 7, true))).at(0);
+  };
+  EXPECT_EQ(at(50), "main;[brief calls];read on");
+  EXPECT_EQ(at(400), "main;train;load;read on");
+  EXPECT_EQ(at(580), "main;train;[brief calls];read on");
+  EXPECT_EQ(at(700), "main;train;forward;read on");
+  EXPECT_EQ(at(1100), "main;[brief calls];read on");
+  EXPECT_EQ(at(400, 8), "other;read on");
 }
 
 TEST(Folded, LeavesOutWhatMakesNoSense) {
@@ -98,8 +133,10 @@ TEST(Folded, LeavesOutWhatMakesNoSense) {
       ParseFolded("\nnoise 3\nthread (x) 1\nthread (1) -1\nthread (1);f (t.py:1) 1", 1, true),
       IsEmpty());
   for (const char* json :
-       {"", "[1]", R"([{"thread_id": "x"}])", R"([{"thread_id": 1, "frames": [{}]}])"})
+       {"", "[1]", R"([{"thread_id": "x"}])", R"([{"thread_id": 1, "frames": [{}]}])"}) {
     EXPECT_THAT(ParseDump(json, 1), IsEmpty()) << json;
+    EXPECT_THAT(ParseChanges(json, 1), IsEmpty()) << json;
+  }
 }
 
 TEST(OffCpu, ALineIsAWaitIfTheSamplerOfRunningThreadsMissesIt) {
@@ -277,7 +314,7 @@ TEST_F(RealProcess, SteadySamplingNeverStopsItAndABurstDoes) {
 TEST_F(RealProcess, ABurstShowsTheCollectorUnderItsCaller) {
   Start("collect");
   EXPECT_THAT(
-      Until([&] { Deep().Burst(1s); }, "gc_collect_main"),
+      Until([&] { Deep().Burst(1s); }, "main;collect;"),
       Contains(AllOf(StartsWith("main;<module>;main;collect;"), HasSubstr("gc_collect_main"))));
   EXPECT_THAT(profiles_.front().stacks, IsEmpty());
   for (const Profile& profile : profiles_) {
@@ -288,12 +325,15 @@ TEST_F(RealProcess, ABurstShowsTheCollectorUnderItsCaller) {
 
 TEST_F(RealProcess, ABurstShowsTheCollectorOfAStrippedPython) {
   const char* python = "/usr/bin/python3";
-  if (HasSymbolTable(python) || test::ReadFile(python).find("gc__done") == std::string::npos)
-    GTEST_SKIP() << "the system has no stripped Python with tracing probes";
+  const std::string binary = fs::exists(python) ? test::ReadFile(python) : "";
+  if (binary.find(".symtab") != std::string::npos || binary.find("gc__done") == std::string::npos) {
+    const char* lack = "the system has no stripped Python with tracing probes, such as Debian's";
+    if (std::getenv("CI") != nullptr) FAIL() << lack;
+    GTEST_SKIP() << lack;
+  }
   Start("collect", python);
-  EXPECT_THAT(Until([&] { Deep().Burst(1s); }, "gc_collect_main"),
-              Contains(HasSubstr("gc_collect_main")));
-  EXPECT_THAT(profiles_.back().notes, ElementsAre(HasSubstr("stripped")));
+  EXPECT_THAT(Until([&] { Deep().Burst(1s); }, "main;collect;"),
+              Contains(AllOf(HasSubstr("main;collect;"), HasSubstr("gc_collect_main"))));
 }
 
 TEST_F(RealProcess, ADumpJoinsPythonAndNativeFrames) {
@@ -321,7 +361,6 @@ TEST_F(RealProcess, NoSignalIsLostAndItRunsOnWheneverTheSamplerIsKilled) {
   }
   done = true;
   sender.join();
-  EXPECT_THAT(profiles_.back().notes, ElementsAre(HasSubstr("real-time signals")));
   EXPECT_TRUE(
       Eventually([&] { return std::cmp_equal(fs::file_size(dir_.path() / "caught"), sent); }));
   const Counts counts = Stop();
@@ -329,7 +368,7 @@ TEST_F(RealProcess, NoSignalIsLostAndItRunsOnWheneverTheSamplerIsKilled) {
   EXPECT_GT(counts.stops, 0);
 }
 
-TEST_F(RealProcess, APySpyThatIsFrozenWhileItHoldsTheRankLetsGoInTime) {
+TEST_F(RealProcess, ASamplerThatIsFrozenWhileItHoldsTheRankLetsGoInTime) {
   Start("spin");
   const Target target(pid_);
   std::thread burst([&] { Deep().Burst(2s); });

@@ -4,6 +4,7 @@
 // them.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <chrono>
@@ -17,6 +18,7 @@
 
 #include "base/parse_number.h"
 #include "sensors/stacks/target.h"
+#include "sensors/stacks/tool_process.h"
 #include "sensors/stacks/unwind/stopped_thread.h"
 #include "sensors/stacks/unwind/unwinder.h"
 
@@ -43,16 +45,20 @@ class Sampler {
   void Print() {
     if (!any_stopped_ && refusal_ != 0)
       throw std::runtime_error(fmt::format("ptrace: {}", std::strerror(refusal_)));
-    for (const auto& [key, count] : counts_) {
+    std::set<uint64_t> all;
+    for (const auto& [key, times] : times_ns_)
+      all.insert(std::get<2>(key).begin(), std::get<2>(key).end());
+    const std::map<uint64_t, std::string> frames = unwinder_.Describe(all);
+    for (const auto& [key, times] : times_ns_) {
       const auto& [id, state, addresses] = key;
       std::string line =
           fmt::format("{}thread ({}): {}", state == 'R' ? "" : "idle ", id, names_[id]);
       std::ranges::replace(line, ';', ',');
       for (const uint64_t address : std::views::reverse(addresses))
-        line += ";" + unwinder_.Describe(address);
+        line += ";" + frames.at(address);
       if (state == 'D') line += ";uninterruptible wait (kernel)";
       std::ranges::replace(line, '\n', ' ');
-      fmt::print("{} {}\n", line, count);
+      fmt::print("at {} {} {}\n", fmt::join(times, ","), line, times.size());
     }
   }
 
@@ -61,6 +67,7 @@ class Sampler {
   void Sample(const ThreadState& thread) {
     if (thread.state == 'Z' || thread.state == 'X') return;
     std::vector<uint64_t> addresses;
+    int64_t time_ns = UnixNowNs();
     if (thread.state != 'D') {
       const StoppedThread stopped(static_cast<pid_t>(thread.id));
       if (stopped.error() != 0) {
@@ -68,16 +75,17 @@ class Sampler {
         return;
       }
       any_stopped_ = true;
+      time_ns = UnixNowNs();
       addresses = unwinder_.Addresses(static_cast<pid_t>(thread.id));
     }
     names_[thread.id] = thread.name;
-    ++counts_[{thread.id, thread.state, std::move(addresses)}];
+    times_ns_[{thread.id, thread.state, std::move(addresses)}].push_back(time_ns);
   }
 
   Target target_;
   Unwinder unwinder_;
   std::map<int64_t, std::string> names_;
-  std::map<std::tuple<int64_t, char, std::vector<uint64_t>>, uint64_t> counts_;
+  std::map<std::tuple<int64_t, char, std::vector<uint64_t>>, std::vector<int64_t>> times_ns_;
   bool any_stopped_ = false;
   int refusal_ = 0;
 };

@@ -53,6 +53,28 @@ std::string ReadableName(std::string_view symbol) {
   return name;
 }
 
+// The symbols around those of `addresses` that lie in `module`. elfutils would go through the table
+// once for each, and PyTorch's has half a million entries.
+std::map<uint64_t, std::string_view> FindSymbols(Dwfl_Module* module,
+                                                 const std::set<uint64_t>& addresses) {
+  std::map<uint64_t, std::string_view> symbols;
+  const int count = dwfl_module_getsymtab(module);
+  for (int i = 0; i < count; ++i) {
+    GElf_Sym symbol{};
+    GElf_Addr start = 0;
+    const char* name =
+        dwfl_module_getsym_info(module, i, &symbol, &start, nullptr, nullptr, nullptr);
+    if (name == nullptr || GELF_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
+    for (auto at = addresses.lower_bound(start);
+         at != addresses.end() && *at - start < symbol.st_size; ++at) {
+      // Of several names, the shortest is the public one: "read", not "__libc_read".
+      std::string_view& known = symbols[*at];
+      if (known.empty() || std::strlen(name) < known.size()) known = name;
+    }
+  }
+  return symbols;
+}
+
 }  // namespace
 
 Unwinder::Unwinder(pid_t pid)
@@ -62,11 +84,15 @@ Unwinder::Unwinder(pid_t pid)
   };
   check(session_ ? dwfl_linux_proc_report(session_.get(), pid) : -1);
   check(dwfl_report_end(session_.get(), nullptr, nullptr));
-  const auto give_root = [](Dwfl_Module*, void** user_data, const char*, Dwarf_Addr, void* root) {
+  // Files are opened now, or else that would happen while a thread is stopped.
+  const auto open_file = [](Dwfl_Module* module, void** user_data, const char*, Dwarf_Addr,
+                            void* root) {
     *user_data = root;
+    Dwarf_Addr bias = 0;
+    dwfl_module_eh_cfi(module, &bias);
     return int{DWARF_CB_OK};
   };
-  dwfl_getmodules(session_.get(), give_root, &root_, 0);
+  dwfl_getmodules(session_.get(), open_file, &root_, 0);
   check(dwfl_linux_proc_attach(session_.get(), pid, /*assume_ptrace_stopped=*/true));
 }
 
@@ -85,28 +111,32 @@ std::vector<uint64_t> Unwinder::Addresses(pid_t thread) {
   return addresses;
 }
 
-const std::string& Unwinder::Describe(uint64_t address) {
-  std::string& text = descriptions_[address];
-  if (!text.empty()) return text;
-  Dwfl_Module* module = dwfl_addrmodule(session_.get(), address);
-  if (module == nullptr) return text = "0x (unknown)";
-  GElf_Off offset = 0;
-  GElf_Sym symbol{};
-  const char* name =
-      dwfl_module_addrinfo(module, address, &offset, &symbol, nullptr, nullptr, nullptr);
-  const std::string_view file =
-      dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
-  Dwarf_Addr bias = 0;
-  Elf* elf = dwfl_module_getelf(module, &bias);
-  std::string function = "0x";
-  // Short of a match, elfutils offers the nearest label before the address.
-  if (name != nullptr && offset < symbol.st_size) {
-    function = ReadableName(name);
-  } else if (elf != nullptr && IsInPythonCollector(elf, address - bias)) {
-    function = "gc_collect_main";
+std::map<uint64_t, std::string> Unwinder::Describe(const std::set<uint64_t>& addresses) {
+  std::map<Dwfl_Module*, std::set<uint64_t>> by_module;
+  for (const uint64_t address : addresses)
+    by_module[dwfl_addrmodule(session_.get(), address)].insert(address);
+  std::map<uint64_t, std::string> texts;
+  for (const uint64_t address : by_module[nullptr]) texts[address] = "0x (unknown)";
+  by_module.erase(nullptr);
+  for (const auto& [module, own] : by_module) {
+    const std::map<uint64_t, std::string_view> symbols = FindSymbols(module, own);
+    std::string_view file =
+        dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+    // "[vdso: PID]" would differ from rank to rank.
+    if (file.starts_with("[vdso")) file = "vdso";
+    Dwarf_Addr bias = 0;
+    Elf* elf = dwfl_module_getelf(module, &bias);
+    for (const uint64_t address : own) {
+      std::string function = "0x";
+      if (const auto symbol = symbols.find(address); symbol != symbols.end()) {
+        function = ReadableName(symbol->second);
+      } else if (elf != nullptr && IsInPythonCollector(elf, address - bias)) {
+        function = "gc_collect_main";
+      }
+      texts[address] = fmt::format("{} ({})", function, file);
+    }
   }
-  // "[vdso: PID]" would differ from rank to rank.
-  return text = fmt::format("{} ({})", function, file.starts_with("[vdso") ? "vdso" : file);
+  return texts;
 }
 
 }  // namespace laggard::stacks

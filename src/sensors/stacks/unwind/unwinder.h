@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,13 +23,13 @@ class Unwinder {
   // The thread must be stopped by this process. The innermost address comes first.
   std::vector<uint64_t> Addresses(pid_t thread);
 
-  // "function (file)", or "0x (file)" for one with no name. It may take milliseconds.
-  const std::string& Describe(uint64_t address);
+  // For each address "function (file)", or "0x (file)" if it has no name. It reads whole symbol
+  // tables, so no thread should be stopped meanwhile.
+  std::map<uint64_t, std::string> Describe(const std::set<uint64_t>& addresses);
 
  private:
   std::string root_;
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
-  std::map<uint64_t, std::string> descriptions_;
 };
 
 }  // namespace laggard::stacks
