@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analysis/statistics.h"
+#include "model/profile_names.h"
 
 namespace laggard {
 namespace {
@@ -18,6 +19,7 @@ constexpr double kTracedSamples = 1e9;
 constexpr double kMostOfIt = 0.6;
 // A function in which the peers spend this much of their time is the program itself.
 constexpr double kEverPresent = 0.9;
+constexpr double kOneRanksAlone = 0.8;  // of all ranks' time in an activity
 
 // A rank's share of time in something, and how many samples of the rank there were.
 struct Measure {
@@ -100,8 +102,9 @@ class CpuComparison::Search {
     const Candidate best = std::ranges::max(candidates, {}, [&](const Candidate& candidate) {
       return std::pair(candidate.site.frame == frame, candidate.excess);
     });
+    CpuExcess excess = Describe(best);
     taken_.insert(best.site);
-    return Describe(best);
+    return excess;
   }
 
  private:
@@ -137,6 +140,10 @@ class CpuComparison::Search {
     return sites;
   }
 
+  bool IsTaken(const std::map<Site, uint32_t>& sites) const {
+    return std::ranges::any_of(taken_, [&](const Site& site) { return sites.contains(site); });
+  }
+
   Tallies Count(const StackTimes& times) const {
     Tallies tallies{.samples = comparison_.Samples(times)};
     for (const auto& [end, own] : times.by_node) {
@@ -144,9 +151,8 @@ class CpuComparison::Search {
       if (stack.overflowed) tallies.overflowed_share += own.ns / times.covered_ns;
       if (stack.overflowed || stack.main_thread != main_thread_) continue;
       const std::map<Site, uint32_t> sites = SitesOf(end);
-      const bool taken =
-          std::ranges::any_of(taken_, [&](const Site& site) { return sites.contains(site); });
-      const double work = taken ? 0 : comparison_.WorkNs(end, own, main_thread_) / times.covered_ns;
+      const double work =
+          IsTaken(sites) ? 0 : comparison_.WorkNs(end, own, main_thread_) / times.covered_ns;
       for (const auto& [site, node] : sites) {
         Tally& tally = tallies.by_site[site];
         tally.work_share += work;
@@ -186,34 +192,42 @@ class CpuComparison::Search {
     std::optional<uint32_t> callee;
     for (; end != node; end = tree_.nodes()[end].parent) {
       const uint32_t frame = tree_.nodes()[end].frame;
-      if (!IsNameless(tree_.frames()[frame])) callee = frame;
+      if (!IsNameless(tree_.frames()[frame]) && !comparison_.traits_[frame].passes_on)
+        callee = frame;
     }
     return callee;
   }
 
+  // By what the rank does there beyond its peers: a training loop also holds what all ranks do.
   CpuExcess Describe(const Candidate& candidate) const {
     std::map<int32_t, double> lines;
     std::map<std::optional<uint32_t>, double> callees;
     std::map<Activity, double> activities;
-    double all_ns = 0;
-    for (const auto& [end, own] : late_.by_node) {
-      const std::map<Site, uint32_t> sites = SitesOf(end);
-      const auto site = sites.find(candidate.site);
-      if (site == sites.end()) continue;
-      const double ns = comparison_.WorkNs(end, own, main_thread_);
-      all_ns += ns;
-      lines[tree_.nodes()[site->second].line] += ns;
-      callees[CalleeOf(site->second, end)] += ns;
-      activities[comparison_.stacks_[end].activity] += ns;
-    }
+    double all = 0;
+    const auto add = [&](const StackTimes& times, double weight) {
+      for (const auto& [end, own] : times.by_node) {
+        const std::map<Site, uint32_t> sites = SitesOf(end);
+        const auto site = sites.find(candidate.site);
+        if (site == sites.end() || IsTaken(sites)) continue;
+        const double share = weight * comparison_.WorkNs(end, own, main_thread_) / times.covered_ns;
+        all += share;
+        lines[tree_.nodes()[site->second].line] += share;
+        callees[CalleeOf(site->second, end)] += share;
+        activities[comparison_.stacks_[end].activity] += share;
+      }
+    };
+    add(late_, 1);
+    for (const StackTimes* peer : peers_) add(*peer, -1.0 / peers_.size());
     CpuExcess excess{.function = tree_.frames()[candidate.site.frame],
                      .main_thread = main_thread_,
                      .share = candidate.excess + candidate.peers_share,
                      .peers_share = candidate.peers_share};
-    excess.function.line = Heaviest(lines).first;
-    if (const auto [callee, ns] = Heaviest(callees); callee && ns >= kMostOfIt * all_ns)
+    const auto [line, on_line] = Heaviest(lines);
+    excess.function.line = line;
+    excess.on_one_line = on_line >= kMostOfIt * all;
+    if (const auto [callee, share] = Heaviest(callees); callee && share >= kMostOfIt * all)
       excess.callee = tree_.frames()[*callee];
-    if (const auto [activity, ns] = Heaviest(activities); ns >= kMostOfIt * all_ns)
+    if (const auto [activity, share] = Heaviest(activities); share >= kMostOfIt * all)
       excess.activity = activity;
     return excess;
   }
@@ -238,6 +252,7 @@ CpuComparison::CpuComparison(const StackTree& tree) : tree_(tree), stacks_(tree.
     stack.overflowed |= node.frame == StackTree::kOverflowFrame;
     stack.waits |= traits.waits_for_ranks;
     if (traits.authorship == Authorship::kUser) stack.user_node = i;
+    if (tree.frames()[node.frame].name == kBriefCalls) stack.user_node = StackTree::kRoot;
     if (const Activity activity = Within(stack.activity, traits.activity);
         activity != stack.activity) {
       stack.activity = activity;
@@ -328,15 +343,21 @@ std::optional<CpuExcess> CpuComparison::Shared(Activity activity,
     if (heaviest == nullptr || own > shares[heaviest]) heaviest = rank;
   }
   if (samples < kLeastSamples) return std::nullopt;
+  // What lies on one rank is not shared. But a burst is so short that it may see only one collect.
+  const bool on_one_rank =
+      ranks.size() > 1 && shares[heaviest] > kOneRanksAlone * share * ranks.size();
+  if (on_one_rank && activity != Activity::kGarbageCollection) return std::nullopt;
   CpuExcess excess = DescribeActivity(activity, *heaviest);
   excess.share = share;
   return excess;
 }
 
-Activity CpuComparison::ActivityIn(const Frame& function, const StackTimes& times) const {
+std::optional<Activity> CpuComparison::ActivityIn(const CpuExcess& excess,
+                                                  const StackTimes& times) const {
   const auto is_it = [&](uint32_t node) {
     const Frame& frame = tree_.frames()[tree_.nodes()[node].frame];
-    return frame.name == function.name && frame.file == function.file;
+    return frame.name == excess.function.name && frame.file == excess.function.file &&
+           (!excess.on_one_line || tree_.nodes()[node].line == excess.function.line);
   };
   std::map<Activity, double> activities;
   double all_ns = 0;
@@ -345,10 +366,10 @@ Activity CpuComparison::ActivityIn(const Frame& function, const StackTimes& time
     activities[stacks_[node].activity] += WorkNs(node, own, true);
     all_ns += WorkNs(node, own, true);
   }
+  if (all_ns <= 0 || all_ns / times.covered_ns * Samples(times) < kLeastSamples)
+    return std::nullopt;
   const auto [activity, ns] = Heaviest(activities);
-  const bool clear =
-      ns > 0 && ns >= kMostOfIt * all_ns && ns / times.covered_ns * Samples(times) >= kLeastSamples;
-  return clear ? activity : Activity::kNone;
+  return ns >= kMostOfIt * all_ns ? activity : Activity::kNone;
 }
 
 }  // namespace laggard

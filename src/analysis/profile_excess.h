@@ -15,6 +15,7 @@ struct CpuExcess {
   std::optional<Frame> callee;  // the library's or the system's, which takes most of that time
   Activity activity = Activity::kNone;
   bool main_thread = true;
+  bool on_one_line = false;  // most of the excess is on the function's `line`
   double share = 0;
   double peers_share = 0;
 
@@ -42,8 +43,8 @@ class CpuComparison {
   std::optional<CpuExcess> Shared(Activity activity,
                                   std::span<const StackTimes* const> ranks) const;
 
-  // What most of the time in `function` is spent on, if enough samples show it.
-  Activity ActivityIn(const Frame& function, const StackTimes& times) const;
+  // What most of the time at the place of `excess` is spent on. Nothing if few samples are there.
+  std::optional<Activity> ActivityIn(const CpuExcess& excess, const StackTimes& times) const;
 
  private:
   // What holds for the stack that ends in a node.

@@ -82,8 +82,20 @@ Authorship AuthorshipOfPython(std::string_view file) {
              : Authorship::kUser;
 }
 
+bool PassesOn(const Frame& frame) {
+  if (frame.kind == FrameKind::kNative)
+    return StartsWithAny(BaseName(frame.file), {"libpython", "python"});
+  return HasAny(frame.file, {"torch/_ops.py", "torch/_compile.py", "torch/_dynamo/eval_frame.py",
+                             "torch/autograd/function.py", "torch/utils/_contextlib.py"}) ||
+         (HasAny(frame.file, {"torch/"}) &&
+          AuthorshipOfPython(frame.file) == Authorship::kLibrary &&
+          IsAny(ShortName(frame),
+                {"_wrapped_call_impl", "_call_impl", "inner", "wrapper", "_use_grad"}));
+}
+
 Authorship AuthorshipOf(const Frame& frame) {
-  if (frame.kind == FrameKind::kPython) return AuthorshipOfPython(frame.file);
+  if (frame.kind == FrameKind::kPython)
+    return PassesOn(frame) ? Authorship::kRuntime : AuthorshipOfPython(frame.file);
   if (frame.kind == FrameKind::kOperator) return Authorship::kLibrary;
   const bool of_system =
       frame.kind != FrameKind::kNative || IsNameless(frame) ||
@@ -168,6 +180,7 @@ FrameTraits TraitsOf(const Frame& frame) {
           .waits_for_ranks = in_nccl || WaitsForRanks(frame, name),
           .idles = IsAny(name, {"sleep", "wait", "acquire", "select", "poll", "accept", "recv",
                                 "recv_into", "read", "readline", "get", "join"}),
+          .passes_on = PassesOn(frame),
           .in_nccl = in_nccl};
 }
 

@@ -13,7 +13,7 @@ enum class Activity : uint8_t { kNone, kDataLoader, kGarbageCollection, kCheckpo
 // How much a frame tells the author of the job, the least first.
 enum class Authorship : uint8_t {
   kSystem,   // threads, the interpreter, the C library, CUDA's calls
-  kRuntime,  // Python's standard library, and other native code
+  kRuntime,  // Python's standard library, PyTorch's plumbing, and other native code
   kLibrary,  // installed Python packages, and PyTorch's operators
   kUser,
 };
@@ -23,6 +23,7 @@ struct FrameTraits {
   Activity activity = Activity::kNone;
   bool waits_for_ranks = false;  // or for the GPU, which waits for them
   bool idles = false;            // as a stack's last frame: it sleeps, or waits for a lock or input
+  bool passes_on = false;        // it only hands a call on, whatever is called
   bool in_nccl = false;          // or RCCL; native code or a kernel
 };
 

@@ -31,6 +31,8 @@ double LostShare(const Finding& finding) {
   return finding.peer_wait_share.value_or(1 - 1 / finding.speedup_if_fixed.value_or(1));
 }
 
+double LeastExcess(double lost_share) { return std::max(kLeastShare, kFairPart * lost_share); }
+
 // The CPU of a rank whose GPU is late blocks in whichever call fills the queue, through no fault
 // of that call.
 bool MayBeLateOnCpu(const Finding& finding) {
@@ -70,20 +72,34 @@ class Sample {
   std::map<ProfileKind, std::vector<size_t>> ranks_;
 };
 
+// Python samples count the collector's time under its caller. Where a burst could not see that
+// caller, the two are the same time if the job does not lose enough for both.
+bool IsSameTime(const CpuExcess& function, const CpuExcess& collector, double lost_share) {
+  return function.main_thread && function.activity == Activity::kNone &&
+         collector.excess() > function.excess() / 2 &&
+         function.excess() + collector.excess() > (1 + kFairPart) * lost_share;
+}
+
 std::vector<CpuExcess> CompareCpu(const CpuComparison& comparison, const RankProfile& late,
-                                  Sample& peers, double least_excess) {
+                                  Sample& peers, double lost_share) {
   // Bursts are short and disturb the rank, so they name the function only where nothing else does.
   // They alone see native frames, and so the collector.
+  const StackTimes& steady = late[ProfileKind::kCpu];
   const StackTimes& burst = late[ProfileKind::kCpuBurst];
+  const double least_excess = LeastExcess(lost_share);
   std::vector<CpuExcess> found =
-      comparison.Functions(late[ProfileKind::kCpu], peers[ProfileKind::kCpu], least_excess);
-  if (found.empty())
+      comparison.Functions(steady, peers[ProfileKind::kCpu], least_excess);
+  if (found.empty()) {
     found = comparison.Functions(burst, peers[ProfileKind::kCpuBurst], least_excess);
+    // Below Python, native frames are the plumbing that many of the job's functions share.
+    std::erase_if(found, [&](const CpuExcess& excess) {
+      return !steady.empty() && excess.main_thread && excess.function.kind == FrameKind::kNative;
+    });
+  }
   for (CpuExcess& excess : found) {
     if (burst.empty() || !excess.main_thread) continue;
-    if (const Activity seen = comparison.ActivityIn(excess.function, burst);
-        seen != Activity::kNone)
-      excess.activity = seen;
+    const Activity seen = comparison.ActivityIn(excess, burst).value_or(Activity::kNone);
+    if (seen != Activity::kNone) excess.activity = seen;
   }
   // An activity may be spread over many callers, or be only a part of one.
   for (const Activity activity : kActivities) {
@@ -91,6 +107,12 @@ std::vector<CpuExcess> CompareCpu(const CpuComparison& comparison, const RankPro
       if (std::ranges::count(found, activity, &CpuExcess::activity) > 0) break;
       auto excess = comparison.InActivity(activity, late[kind], peers[kind], least_excess);
       if (!excess) continue;
+      if (activity == Activity::kGarbageCollection && !found.empty() &&
+          IsSameTime(found.front(), *excess, lost_share) &&
+          !comparison.ActivityIn(found.front(), late[kind])) {
+        found.front().activity = activity;
+        break;
+      }
       const bool leads = found.empty() || excess->excess() > found.front().excess() / 2;
       found.insert(leads ? found.begin() : found.end(), std::move(*excess));
     }
@@ -201,7 +223,7 @@ class Explainer {
       kinds.merge(KindsIn(late.emplace_back(index_.Read(rank, period_, tree))));
     Sample peers(index_, WithoutStragglers(index_.Peers(ranks.front())), period_, kinds, tree);
     const CpuComparison comparison(tree);
-    const double least_excess = std::max(kLeastShare, kFairPart * LostShare(finding_));
+    const double least_excess = LeastExcess(LostShare(finding_));
     for (size_t i = 0; i < ranks.size(); ++i) {
       const RankIdentity& who = index_.identity(ranks[i]);
       for (const ProfileKind kind : KindsIn(late[i]))
@@ -211,7 +233,7 @@ class Explainer {
                          finding_.step_s.value_or(0) * kSecondNs);
       if (gpu) on_gpu_.Add(std::to_string(static_cast<int>(gpu->shape)), *gpu, who);
       if (gpu ? finding_.late_side != LateSide::kCpu : !MayBeLateOnCpu(finding_)) continue;
-      for (const CpuExcess& cpu : CompareCpu(comparison, late[i], peers, least_excess))
+      for (const CpuExcess& cpu : CompareCpu(comparison, late[i], peers, LostShare(finding_)))
         on_cpu_.Add(cpu.function.name + '\n' + cpu.function.file, cpu, who);
     }
   }

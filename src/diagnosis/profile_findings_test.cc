@@ -8,6 +8,7 @@
 #include "analysis/profile_tree.h"
 #include "base/time.h"
 #include "diagnosis/flame_selection.h"
+#include "model/profile_names.h"
 
 namespace laggard {
 namespace {
@@ -239,6 +240,65 @@ TEST(ProfileFindings, RecognisesActivities) {
   }
 }
 
+TEST(ProfileFindings, AWaitForTheLoadersWorkersIsSaidOnce) {
+  const std::string loader = kStep +
+                             "20 __next__@torch/utils/data/dataloader.py:7 "
+                             "get@multiprocessing/queues.py:1 select@selectors.py:4";
+  const std::string own = kStep + "24";
+  const Finding finding = Job()
+                              .Add(Sampled({{kWork, 20}, {own, 45}, {loader, 35}}),
+                                   Sampled({{kWork, 20}, {own, 40}, {loader, 2}, {kWait, 38}}))
+                              .Explain();
+  EXPECT_THAT(finding.evidence, ElementsAre(HasSubstr("in step (train.py:20): the data loader")));
+}
+
+TEST(ProfileFindings, NamesNoPlumbingOfAModule) {
+  const std::string call =
+      " _wrapped_call_impl@torch/nn/modules/module.py:1 _call_impl@torch/nn/modules/module.py:2 ";
+  const Finding finding =
+      LateIn(kWork + call + "forward@torch/nn/modules/container.py:3" + call + "route@model.py:20" +
+             call + "forward@torch/nn/modules/linear.py:4");
+  EXPECT_THAT(finding.evidence,
+              ElementsAre(HasSubstr("in route (model.py:20), mostly in forward (linear.py).")));
+
+  // A job that is installed as a package, whose layer calls two modules.
+  const std::string layer =
+      "main@site-packages/job/train.py:1" + call + "route@site-packages/job/moe.py:";
+  Job job;
+  job.Add(Sampled({{kWork, 70},
+                   {layer + "5" + call + "forward@torch/nn/modules/linear.py:4", 15},
+                   {layer + "6" + call + "forward@torch/nn/modules/sparse.py:4", 15}}),
+          kHealthy);
+  EXPECT_THAT(job.Explain().evidence, ElementsAre(HasSubstr("in route (moe.py:")));
+}
+
+// Calls that are too brief for a burst to place, or a burst with no Python frames at all.
+TEST(ProfileFindings, TheCollectorAndItsUnseenCallerAreSaidOnce) {
+  const auto explain = [](const std::string& above, int calling, int collecting) {
+    const Profile late = Sampled(
+        {{kWork, 70}, {above + " gc_collect_main@python3", collecting}, {kWait, 30 - collecting}},
+        ProfileKind::kCpuBurst);
+    Job job;
+    job.Add(Sampled({{kWork, 70}, {kSlow, calling}, {kWait, 30 - calling}}), kHealthy);
+    return job.Add(late, Sampled({{kWork, 70}, {kWait, 30}}, ProfileKind::kCpuBurst)).Explain();
+  };
+  for (const std::string& above : {std::string(), kStep + "0"}) {
+    EXPECT_THAT(explain(above, 30, 28).evidence,
+                ElementsAre(HasSubstr("in tokenize (train.py:41): Python's garbage collector")));
+    EXPECT_EQ(explain(above, 15, 15).functions.size(), 2);
+  }
+}
+
+TEST(ProfileFindings, ABurstNamesNeitherTheDispatcherNorTheCallerOfBriefCalls) {
+  Profile late = Sampled({{kWork, 70}, {kStep + "0 brief callBoxed@libtorch_cpu.so", 30}},
+                         ProfileKind::kCpuBurst);
+  std::ranges::find(late.frames, "brief", &Frame::name)->name = kBriefCalls;
+  Job job;
+  job.Add(kHealthy, kHealthy)
+      .Add(late, Sampled({{kWork, 70}, {kWait, 30}}, ProfileKind::kCpuBurst));
+  EXPECT_THAT(job.Explain().evidence, IsEmpty());
+}
+
 TEST(ProfileFindings, ABurstOnOneFarPeerShowsTheCollector) {
   Job job(40);
   job.Add(Sampled({{kWork, 100}}), kHealthy);
@@ -317,6 +377,18 @@ TEST(ProfileFindings, FindsTheCollectorWhenRanksTakeTurns) {
     if (collecting > 0) {
       EXPECT_EQ(finding.functions[0].activity, "garbage_collection");
     }
+  }
+}
+
+TEST(ProfileFindings, OneRanksStallInTheLoaderDoesNotExplainARotation) {
+  const std::string loader = kStep + "20 __next__@torch/utils/data/dataloader.py:7";
+  for (const int others_loading : {1, 30}) {
+    Job job;
+    job.finding() = {
+        .kind = FindingKind::kImbalance, .pattern = Pattern::kRotating, .peer_wait_share = 0.1};
+    job.Add(Sampled({{kWork, 60}, {loader, 40}}),
+            Sampled({{kWork, 100 - others_loading}, {loader, others_loading}}));
+    EXPECT_EQ(job.Explain().functions.size(), others_loading == 1 ? 0 : 1);
   }
 }
 
