@@ -320,6 +320,17 @@ TEST_F(SensorsTest, TheQuotaIsThatOfTheCgroupThatThrottles) {
   }
 }
 
+TEST_F(SensorsTest, ThoroughRoundsDoNotWalkARanksPageTablesAgain) {
+  Sample();
+  node_.ranks[0].percent_on_node_0 = 90;
+  node_.ranks[0].libraries = {"libnccl.so.2"};
+  Sample(3, /*thorough=*/true);
+  EXPECT_EQ(Rank(0)[kLibraries], "libnccl.so.2");
+  EXPECT_NE(Rank(0)[kMemoryNodes], "0:90,1:10");
+  Sample(7);
+  EXPECT_EQ(Rank(0)[kMemoryNodes], "0:90,1:10");
+}
+
 TEST_F(SensorsTest, WorkersCountForTheirRankAlone) {
   node_.ranks[1].parent = 1000;  // rank 0 launched it
   node_.ranks[0].environment = {"CUDA_VISIBLE_DEVICES=0"};

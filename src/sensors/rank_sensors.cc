@@ -129,10 +129,14 @@ void RankSensors::AddWorkers(int64_t now_ns, const RankSurroundings& node, uint3
   if (bytes) out.Add(device, Metric::kReadBytes, read_bytes_ = std::max(read_bytes_, *bytes));
 }
 
-void RankSensors::ReadRareFacts(const RankSurroundings& node) {
+void RankSensors::ReadRareFacts(const Round& round, const RankSurroundings& node) {
+  const bool is_due = rare_.IsDue({round.now_ns});
+  if (!is_due && !round.thorough) return;
   const int64_t began_ns = ThreadCpuTimeNs();
   environment_ = ReadEnvironment(folder_);
   libraries_ = ReadLibraries(folder_);
+  // This walks the rank's page tables under a lock that the rank needs, so no round hastens it.
+  if (!is_due) return;
   if (node.numa_node_count > 1) memory_nodes_ = ReadMemoryNodes(folder_);
   const size_t step = std::min(rare_reads_++, kRarePeriodsNs.size() - 1);
   const int64_t affordable_ns = (ThreadCpuTimeNs() - began_ns) * kRareCostShareInverse;
@@ -172,7 +176,7 @@ void RankSensors::Read(const Round& round, const RankSurroundings& node, SampleB
   if (looks_afresh) allowed_cpus_ = ReadStatus(folder_).allowed_cpus;
   cgroup_.Read(looks_afresh, device, out);
   if (slow) AddWorkers(round.now_ns, node, device, out);
-  if (rare_.IsDue(round)) ReadRareFacts(node);
+  ReadRareFacts(round, node);
   AddFacts(node, device, out);
   out.Add(device, Metric::kCpuTimeNs, stat->cpu_time_ns);
   out.Add(device, Metric::kMajorFaults, stat->major_faults);

@@ -55,7 +55,7 @@ class RankSensors {
   void AddRunQueueWait(int64_t now_ns, bool all_threads, uint32_t device, SampleBuilder& out);
   void AddWorkers(int64_t now_ns, const RankSurroundings& node, uint32_t device,
                   SampleBuilder& out);
-  void ReadRareFacts(const RankSurroundings& node);
+  void ReadRareFacts(const Round& round, const RankSurroundings& node);
   void AddFacts(const RankSurroundings& node, uint32_t device, SampleBuilder& out);
 
   int64_t pid_;
