@@ -151,6 +151,12 @@ class GpuClocks {
     const double share = Share(kHardwareSlowdown);
     if (share < 0.5 || gpu_.Mean(Metric::kSmClockMhz).value_or(0) > kFarRatio * FullClockMhz())
       return false;
+    if (gpu_.Count(Metric::kTemperatureC) == 0) {
+      return Report(Cause::kUnknown, Gravity::kFault, share,
+                    "in hardware slowdown, from heat or power", ShareText(share),
+                    fmt::format("Have the cooling and the power supplies of {} checked.",
+                                exam_.patient.label()));
+    }
     return gpu_.Most(Metric::kTemperatureC) >= kHotC
                ? ReportHeat(Gravity::kFault, share, "in hardware slowdown, and hot")
                : ReportBrake(share, "in hardware slowdown while cool, as after a power fault");
@@ -183,6 +189,9 @@ class GpuClocks {
     if (const DeviceSummary* before = exam_.Before(gpu_))
       usual_mw = std::max(usual_mw, before->Mean(Metric::kPowerLimitMw));
     const std::optional<double> default_mw = gpu_.Last(Metric::kDefaultPowerLimitMw);
+    // With no peers, only its default can tell; but a site may have lowered it on purpose.
+    const bool alone = !usual_mw && IsCapped();
+    if (alone) usual_mw = default_mw;
     if (usual_mw.value_or(0) <= *limit_mw / kWithReasonRatio) {
       if (default_mw > *limit_mw / kWithReasonRatio) {
         exam_.Remark(fmt::format("the power limit is {} W of a default {} W",
@@ -196,7 +205,7 @@ class GpuClocks {
     const double ratio = *limit_mw / *usual_mw;
     const bool by_design = default_mw && *default_mw <= *limit_mw && ratio > kFarRatio;
     if (!bites && (by_design || ratio > kAtSameCapRatio)) return IsCapped();
-    Report(Cause::kPowerCap, by_design ? Gravity::kHint : Gravity::kOddity,
+    Report(Cause::kPowerCap, by_design || alone ? Gravity::kHint : Gravity::kOddity,
            bites ? Loss() : 1 - ratio,
            bites ? "held down by a low power limit" : "set to a low power limit",
            fmt::format("; limit {} W against {} W", Figure(*limit_mw / 1000),

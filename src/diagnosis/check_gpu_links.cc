@@ -186,14 +186,15 @@ void CheckPcie(Examination& exam, const DeviceSummary& gpu) {
         exam.norms.High(gpu, &DeviceSummary::Mean, kLoadedPcieGeneration);
     const double widest = gpu.Last(Metric::kMaxPcieWidth).value_or(*width);
     const bool narrow = *width <= kNarrowRatio * usual_width;
-    const bool narrow_alone = !peers_generation && *width <= widest / 4;
+    const bool narrow_alone = !peers_generation && *width <= kNarrowRatio * widest;
     // A healthy link changes its speed with the load, and a stuck one never gets there.
     const double best = *gpu.Most(kLoadedPcieGeneration);
     const bool stuck = peers_generation ? *peers_generation >= best + kGenerationGap
                                         : usual_generation >= best + 2;
     if (narrow || narrow_alone || usual_generation >= *generation + kGenerationGap) {
       const double full_width = narrow_alone ? widest : usual_width;
-      return report(narrow || stuck ? Gravity::kOddity : Gravity::kHint,
+      return report(narrow || stuck || (narrow_alone && *width <= widest / 4) ? Gravity::kOddity
+                                                                              : Gravity::kHint,
                     usual_generation - *generation + full_width / *width - 1,
                     "busy on a slow PCIe link",
                     fmt::format("Gen{:.0f} x{:.0f} against Gen{:.0f} x{:.0f}", *generation,

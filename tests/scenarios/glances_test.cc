@@ -72,6 +72,17 @@ TEST(Glance, PassesCardsWhoseMakersChoseOtherLimits) {
   EXPECT_THAT(verdict.Findings(), IsEmpty()) << verdict.text;
 }
 
+TEST(Glance, ShowsButPassesALoneGpuThatIsBelowItsOwnBest) {
+  const Verdict verdict = Glance([](FakeNode& node, int) {
+    node.gpus.resize(1);
+    Throttle(node.gpus[0], kPowerCapReason, 1100);
+    node.gpus[0].power_limit_w = 300;
+    node.gpus[0].pcie_width = 8;
+  });
+  EXPECT_THAT(verdict.Findings(), IsEmpty());
+  EXPECT_THAT(verdict.Checks("found"), ElementsAre("clocks on node07", "links on node07"));
+}
+
 TEST(Glance, PassesNvlinksThatMigOrAVirtualMachineTurnsOff) {
   const auto partition = [](FakeNode& node, int) {
     node.gpus[4].mig = true;
@@ -143,6 +154,12 @@ TEST(PastedFiles, OfNamelessHostsThatAreBuiltAlikeAreCompared) {
   const Verdict alone = Judged(folder.path() / "b.txt");
   EXPECT_THAT(alone.Findings(), IsEmpty());
   EXPECT_THAT(alone.text, HasSubstr("100 Gb/s against 400 on the host's other such ports"));
+}
+
+TEST(PastedFiles, WithNoTemperatureDoNotTellHeatFromPower) {
+  const TempDir folder;
+  folder.Write("dcgm.txt", "DCGM_FI_DEV_CLOCKS_EVENT_REASONS{gpu=\"0\"} 8\n");
+  EXPECT_THAT(Judged(folder.path()).Findings(), ElementsAre("node/unknown"));
 }
 
 TEST(PastedFiles, WithClocksButNoSignOfLoadAreNotClean) {
