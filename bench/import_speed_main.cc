@@ -157,11 +157,15 @@ struct Input {
 };
 
 constexpr auto kReadInspector = CountOperations<OpenInspectorLogs>;
+constexpr auto kReadTorch =
+    CountOperations<[](const Paths& paths, std::vector<InputError>& problems) {
+      return OpenTorchTraces(paths, problems);
+    }>;
 constexpr std::array kInputs = {
     Input{"Inspector, default", [] { return InspectorLog(false, 1); }, kReadInspector},
     Input{"Inspector, verbose, 1 channel", [] { return InspectorLog(true, 1); }, kReadInspector},
     Input{"Inspector, verbose, 16 channels", [] { return InspectorLog(true, 16); }, kReadInspector},
-    Input{"PyTorch profiler trace", TorchTrace, CountOperations<OpenTorchTraces>},
+    Input{"PyTorch profiler trace", TorchTrace, kReadTorch},
     Input{"Flight Recorder dumps", FlightRecorderDump, CountOperations<OpenFlightRecorderDumps>},
     Input{"RAS status", RasStatus, CountRasRanks},
 };
