@@ -283,6 +283,7 @@ void ExplainWithReadings(std::vector<JobReport>& jobs,
   ParallelFor(nodes.size(), [&](size_t i) {
     ReadNode& node = nodes[i];
     std::vector<NodeSource*> own;
+    own.reserve(node.evidence.sources.size());
     for (const auto& source : node.evidence.sources) own.push_back(source.get());
     if (!node.periods.empty()) node.summaries = SummariseNode(own, node.periods, node.notes);
   });
