@@ -1,13 +1,16 @@
 include(GoogleTest)
 
 # laggard_test(NAME SOURCES file... LINK target...): one GoogleTest program.
+# A suite named *OnRealCores runs alone: its ranks do real work, and another test would make one late.
 function(laggard_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_LINK} laggard_test_support GTest::gmock_main)
   target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+  set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+  gtest_discover_tests(${name} TEST_FILTER -*OnRealCores.* ${discovery})
+  gtest_discover_tests(${name} TEST_FILTER *OnRealCores.* ${discovery} RUN_SERIAL ON)
 endfunction()
 
 # laggard_module(NAME [PUBLIC target...] [PRIVATE target...] [TEST_LINK target...])

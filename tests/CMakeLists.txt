@@ -13,4 +13,11 @@ foreach(test ${tests})
   add_dependencies(${name} product)
 endforeach()
 
+add_executable(cpu_job programs/cpu_job_main.cc)
+target_link_libraries(cpu_job PRIVATE laggard_sim)
+set_target_properties(cpu_job PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(agent_test PRIVATE laggard_agent laggard_fake_node laggard_sim)
+set_target_properties(agent_test PROPERTIES ENABLE_EXPORTS ON)
+add_dependencies(agent_test cpu_job)
+
 add_subdirectory(scenarios)

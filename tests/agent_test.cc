@@ -158,11 +158,15 @@ class AgentTest : public testing::Test {
   sim::Children children_;
 };
 
-TEST_F(AgentTest, ARankThatSharesItsCoreGetsHostLoadAndTheHogsName) {
+using AgentOnRealCores = AgentTest;
+
+TEST_F(AgentOnRealCores, ARankThatSharesItsCoreGetsHostLoadAndTheHogsName) {
   RunCpuJob("cpu-hog", "host_load", "cpu-hog");
 }
 
-TEST_F(AgentTest, ARankUnderAQuotaGetsCpuQuota) { RunCpuJob("cpu-quota", "cpu_quota", "quota"); }
+TEST_F(AgentOnRealCores, ARankUnderAQuotaGetsCpuQuota) {
+  RunCpuJob("cpu-quota", "cpu_quota", "quota");
+}
 
 TEST_F(AgentTest, AStandingAgentServesTheRunsUnderItsFolderAlone) {
   FakeNode node;

@@ -137,7 +137,7 @@ TEST(Demo, AnInterruptLeavesNoProcessAndNoFile) {
   EXPECT_TRUE(fs::is_empty(temp.path()));
 }
 
-TEST(Demo, ARealHogIsNamedThroughTheAgent) {
+TEST(DemoOnRealCores, ARealHogIsNamedThroughTheAgent) {
   const CommandResult result = RunLaggard({"demo", "cpu-hog"});
   if (result.err.find("needs two CPUs") != std::string::npos && std::getenv("CI") == nullptr) {
     GTEST_SKIP() << result.err;

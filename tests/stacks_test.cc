@@ -20,7 +20,7 @@ using nlohmann::json;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-class StacksTest : public testing::Test {
+class StacksOnRealCores : public testing::Test {
  protected:
   // Returns what `run` has said.
   std::string Run(const std::string& fault, const std::string& seconds,
@@ -74,7 +74,7 @@ class StacksTest : public testing::Test {
   const std::string runs_ = dir_.path() / "runs";
 };
 
-TEST_F(StacksTest, NamesTheFunctionThatSlowsARankInAJobOfSixSeconds) {
+TEST_F(StacksOnRealCores, NamesTheFunctionThatSlowsARankInAJobOfSixSeconds) {
   EXPECT_THAT(Run("function", "6"), HasSubstr("slow_tokenize_batch"));
   const json finding = FindingOf("straggler");
   ASSERT_EQ(finding["ranks"].size(), 1) << Said();
@@ -82,7 +82,7 @@ TEST_F(StacksTest, NamesTheFunctionThatSlowsARankInAJobOfSixSeconds) {
   EXPECT_EQ(finding.at("functions").at(0)["function"], "slow_tokenize_batch");
 }
 
-TEST_F(StacksTest, NamesTheGarbageCollectorFromABurstOnTheSuspectAndOnePeer) {
+TEST_F(StacksOnRealCores, NamesTheGarbageCollectorFromABurstOnTheSuspectAndOnePeer) {
   const auto blames_collector = [&] {
     return FindingOf("straggler")["functions"].dump().find("garbage_collection") !=
            std::string::npos;
@@ -96,7 +96,7 @@ TEST_F(StacksTest, NamesTheGarbageCollectorFromABurstOnTheSuspectAndOnePeer) {
   EXPECT_THAT(Job()["blind_spots"].dump(), HasSubstr("burst of profiling"));
 }
 
-TEST_F(StacksTest, ABurstThatHoldsUpTheHealthyPeerDoesNotGetItBlamed) {
+TEST_F(StacksOnRealCores, ABurstThatHoldsUpTheHealthyPeerDoesNotGetItBlamed) {
   const fs::path sampler = dir_.Write("slow-py-spy", R"sh(#!/bin/sh
     case "$*" in *chrometrace*) ;; *) exec py-spy "$@" ;; esac
     for pid; do :; done
@@ -122,7 +122,7 @@ TEST_F(StacksTest, ABurstThatHoldsUpTheHealthyPeerDoesNotGetItBlamed) {
   EXPECT_GT(blamed().size(), 1) << "the burst did not slow the peer";
 }
 
-TEST_F(StacksTest, NamesTheFunctionInWhichTheAbsentRankIsStuck) {
+TEST_F(StacksOnRealCores, NamesTheFunctionInWhichTheAbsentRankIsStuck) {
   json finding;
   std::string stacks;
   const std::string said = RunUntil("hang", [&] {
@@ -138,14 +138,14 @@ TEST_F(StacksTest, NamesTheFunctionInWhichTheAbsentRankIsStuck) {
   EXPECT_THAT(said.substr(0, said.find("withdrawn")), HasSubstr("stuck in read_next_shard"));
 }
 
-TEST_F(StacksTest, NamesNothingInAHealthyJob) {
+TEST_F(StacksOnRealCores, NamesNothingInAHealthyJob) {
   Run("none", "4");
   const json job = Job();
   for (const json& finding : job.at("findings")) EXPECT_EQ(finding.at("functions"), json::array());
   for (int rank = 0; rank < 4; ++rank) EXPECT_THAT(Folded(rank), HasSubstr("forward"));
 }
 
-TEST_F(StacksTest, SaysWhenPySpyIsMissing) {
+TEST_F(StacksOnRealCores, SaysWhenPySpyIsMissing) {
   Run("none", "2", {"LAGGARD_PY_SPY=no-such-py-spy"});
   EXPECT_THAT(Job()["blind_spots"].dump(), HasSubstr("pip install py-spy"));
 }

@@ -136,7 +136,8 @@ JobReport Feed(const Histories& job, const EngineOptions& options, Choose choose
     }
     engine.Advance();
   }
-  return engine.Finish();
+  AnalysisInput finished{.reports = {engine.Finish()}};
+  return Analyze(finished, options).at(0);
 }
 
 void ExpectTheSameReportHoweverFed(const JobSpec& spec) {

@@ -22,14 +22,18 @@ std::string_view Title(CheckName name) {
 
 std::string Reason(const Check& check) { return check.detail.substr(0, check.detail.find(';')); }
 
-std::string Overall(CheckName name, const std::vector<Check>& checks) {
+// `last_reason` is the one that the line gave last, which is not repeated.
+std::string Overall(CheckName name, const std::vector<Check>& checks, std::string& last_reason) {
   const size_t hosts = checks.size() / kCheckCount;
   for (const CheckStatus status : {CheckStatus::kFound, CheckStatus::kUnreadable}) {
     std::vector<std::string> where;
     std::string reason;
     for (const Check& check : checks) {
       if (check.name != name || check.status != status) continue;
-      if (where.empty() && status == CheckStatus::kUnreadable) reason = " (" + Reason(check) + ")";
+      if (where.empty() && status == CheckStatus::kUnreadable) {
+        const bool repeated = std::exchange(last_reason, Reason(check)) == Reason(check);
+        reason = repeated ? " (the same)" : " (" + last_reason + ")";
+      }
       where.push_back(check.host);
     }
     if (where.empty()) continue;
@@ -79,7 +83,9 @@ void AddChecks(TextLayout& layout, std::string_view label, const JobReport& job,
     return;
   }
   std::array<std::string, kCheckCount> parts;
-  for (size_t i = 0; i < parts.size(); ++i) parts[i] = Overall(static_cast<CheckName>(i), checks);
+  std::string last_reason;
+  for (size_t i = 0; i < parts.size(); ++i)
+    parts[i] = Overall(static_cast<CheckName>(i), checks, last_reason);
   layout.Entry(label, fmt::to_string(fmt::join(parts, " · ")));
   size_t lines = 0;
   for (const Check& check : checks) {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "report/flame_writers.h"
 #include "report/labels.h"
+#include "report/proto_message.h"
 
 namespace laggard {
 namespace {
@@ -36,33 +37,6 @@ struct LineField {
 };
 struct FunctionField {
   static constexpr int kId = 1, kName = 2, kFileName = 4;
-};
-
-// A protocol buffer.
-class Message {
- public:
-  Message& Number(int field, int64_t value) {
-    Varint(field << 3);
-    Varint(value);
-    return *this;
-  }
-  Message& Bytes(int field, std::string_view bytes) {
-    Varint(field << 3 | 2);
-    Varint(bytes.size());
-    bytes_ += bytes;
-    return *this;
-  }
-  Message& Nested(int field, const Message& message) { return Bytes(field, message.bytes_); }
-
-  const std::string& bytes() const { return bytes_; }
-
- private:
-  void Varint(uint64_t value) {
-    for (; value >= 0x80; value >>= 7) bytes_ += static_cast<char>(value | 0x80);
-    bytes_ += static_cast<char>(value);
-  }
-
-  std::string bytes_;
 };
 
 std::string Gzip(std::string bytes) {
@@ -116,14 +90,14 @@ class PprofWriter {
 
   void AddSampleType(const std::string& type) {
     profile_.Nested(ProfileField::kSampleType,
-                    Message()
+                    ProtoMessage()
                         .Number(ValueTypeField::kType, Text(type))
                         .Number(ValueTypeField::kUnit, Text("nanoseconds")));
   }
 
   void AddFunctions() {
     // It tells pprof that there is no binary to look symbols up in.
-    profile_.Nested(ProfileField::kMapping, Message()
+    profile_.Nested(ProfileField::kMapping, ProtoMessage()
                                                 .Number(MappingField::kId, kOnlyMapping)
                                                 .Number(MappingField::kHasFunctions, 1)
                                                 .Number(MappingField::kHasFileNames, 1)
@@ -132,7 +106,7 @@ class PprofWriter {
       const Frame& frame = graph_.frames[i];
       profile_.Nested(
           ProfileField::kFunction,
-          Message()
+          ProtoMessage()
               .Number(FunctionField::kId, i + 1)
               .Number(FunctionField::kName, Text(FlameName(frame)))
               .Number(FunctionField::kFileName, Text(Printable(ValidUtf8(frame.file)))));
@@ -141,10 +115,10 @@ class PprofWriter {
 
   void AddNode(uint32_t id) {
     const FlameGraph::Node& node = graph_.nodes[id];
-    const Message line = Message()
-                             .Number(LineField::kFunctionId, node.frame + 1)
-                             .Number(LineField::kLine, node.line);
-    profile_.Nested(ProfileField::kLocation, Message()
+    const ProtoMessage line = ProtoMessage()
+                                  .Number(LineField::kFunctionId, node.frame + 1)
+                                  .Number(LineField::kLine, node.line);
+    profile_.Nested(ProfileField::kLocation, ProtoMessage()
                                                  .Number(LocationField::kId, id)
                                                  .Number(LocationField::kMappingId, kOnlyMapping)
                                                  .Nested(LocationField::kLine, line));
@@ -158,12 +132,12 @@ class PprofWriter {
   }
 
   void AddSample(uint32_t end, std::initializer_list<int64_t> values, bool off_cpu) {
-    Message sample;
+    ProtoMessage sample;
     for (uint32_t node = end; node != 0; node = graph_.nodes[node].parent)
       sample.Number(SampleField::kLocationId, node);
     for (const int64_t value : values) sample.Number(SampleField::kValue, value);
     if (off_cpu) {
-      sample.Nested(SampleField::kLabel, Message()
+      sample.Nested(SampleField::kLabel, ProtoMessage()
                                              .Number(LabelField::kKey, Text("state"))
                                              .Number(LabelField::kText, Text("off-cpu")));
     }
@@ -171,7 +145,7 @@ class PprofWriter {
   }
 
   const FlameGraph& graph_;
-  Message profile_;
+  ProtoMessage profile_;
   std::map<std::string, int64_t> texts_;
 };
 

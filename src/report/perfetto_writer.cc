@@ -12,6 +12,7 @@
 
 #include "base/file_descriptor.h"
 #include "report/labels.h"
+#include "report/proto_message.h"
 #include "report/timeline_writer.h"
 
 namespace laggard {
@@ -39,41 +40,17 @@ constexpr uint64_t kExplicitOrdering = 3;
 constexpr size_t kWriteBytes = 1 << 20;
 constexpr int64_t kNeverNs = std::numeric_limits<int64_t>::max();
 
-class Message {
- public:
-  Message& Number(uint8_t field, uint64_t value) {
-    Varint(field << 3);
-    Varint(value);
-    return *this;
-  }
-  Message& Bytes(uint8_t field, std::string_view bytes) {
-    Varint(field << 3 | 2);
-    Varint(bytes.size());
-    bytes_ += bytes;
-    return *this;
-  }
-  Message& Nested(uint8_t field, const Message& message) { return Bytes(field, message.bytes_); }
+ProtoMessage Named(std::string_view name) { return ProtoMessage().Bytes(kEventName, name); }
 
-  const std::string& bytes() const { return bytes_; }
-
- private:
-  void Varint(uint64_t value) {
-    for (; value >= 0x80; value >>= 7) bytes_ += static_cast<char>(value | 0x80);
-    bytes_ += static_cast<char>(value);
-  }
-
-  std::string bytes_;
-};
-
-Message Named(std::string_view name) { return Message().Bytes(kEventName, name); }
-
-Message Annotated(const AlignedOperation& operation) {
-  Message event = Named(Name(operation.function));
+ProtoMessage Annotated(const AlignedOperation& operation) {
+  ProtoMessage event = Named(Name(operation.function));
   const auto text = [&](std::string_view name, std::string_view value) {
-    event.Nested(kAnnotation, Message().Bytes(kAnnotationName, name).Bytes(kStringValue, value));
+    event.Nested(kAnnotation,
+                 ProtoMessage().Bytes(kAnnotationName, name).Bytes(kStringValue, value));
   };
   const auto number = [&](std::string_view name, uint64_t value) {
-    event.Nested(kAnnotation, Message().Bytes(kAnnotationName, name).Number(kUintValue, value));
+    event.Nested(kAnnotation,
+                 ProtoMessage().Bytes(kAnnotationName, name).Number(kUintValue, value));
   };
   text("communicator", CommunicatorLabel(operation.communicator));
   if (operation.sequence != kUnknownSequence) number("sequence", operation.sequence);
@@ -173,20 +150,20 @@ class PerfettoWriter : public TimelineWriter {
   }
 
   uint64_t AddTrack(std::string_view name, uint64_t parent, int32_t order) {
-    Message track;
+    ProtoMessage track;
     track.Number(kUuid, ++last_track_).Bytes(kTrackName, ValidUtf8(name));
     if (parent != 0) track.Number(kParentUuid, parent).Number(kSiblingOrder, order);
     track.Number(kChildOrdering, kExplicitOrdering);
-    AddPacket(Message().Nested(kTrackDescriptor, track));
+    AddPacket(ProtoMessage().Nested(kTrackDescriptor, track));
     return last_track_;
   }
 
-  void AddEvent(EventType type, uint64_t track, int64_t time_ns, Message event = {}) {
+  void AddEvent(EventType type, uint64_t track, int64_t time_ns, ProtoMessage event = {}) {
     event.Number(kType, type).Number(kTrackUuid, track);
-    AddPacket(Message().Number(kTimestamp, time_ns).Nested(kTrackEvent, event));
+    AddPacket(ProtoMessage().Number(kTimestamp, time_ns).Nested(kTrackEvent, event));
   }
 
-  void AddPacket(Message& packet) {
+  void AddPacket(ProtoMessage& packet) {
     unwritten_.Nested(kPacket, packet.Number(kSequenceId, 1));
     if (unwritten_.bytes().size() >= kWriteBytes) Flush();
   }
@@ -198,7 +175,7 @@ class PerfettoWriter : public TimelineWriter {
   }
 
   FileDescriptor file_;
-  Message unwritten_;
+  ProtoMessage unwritten_;
   std::map<std::string, uint64_t> jobs_;
   std::map<std::tuple<uint64_t, std::string, std::optional<int64_t>, std::string>, RankTracks>
       ranks_;
