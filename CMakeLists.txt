@@ -40,5 +40,4 @@ foreach(folder base model config recording plugin plugin/cupti sensors sensors/s
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(tests)
-add_subdirectory(tests/mcp)
 add_subdirectory(bench)

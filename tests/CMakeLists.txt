@@ -20,4 +20,10 @@ target_link_libraries(agent_test PRIVATE laggard_agent laggard_fake_node laggard
 set_target_properties(agent_test PROPERTIES ENABLE_EXPORTS ON)
 add_dependencies(agent_test cpu_job)
 
+add_library(toy_nccl MODULE programs/toy_nccl.cc)
+target_link_libraries(toy_nccl PRIVATE laggard_sim Threads::Threads)
+set_target_properties(toy_nccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_dependencies(stacks_test toy_nccl)
+
 add_subdirectory(scenarios)
+add_subdirectory(mcp)

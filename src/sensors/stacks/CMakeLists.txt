@@ -15,11 +15,6 @@ find_program(LAGGARD_PY_SPY py-spy REQUIRED)
 file(MAKE_DIRECTORY ${libexec})
 file(CREATE_LINK ${LAGGARD_PY_SPY} ${libexec}/py-spy SYMBOLIC)
 
-add_library(toy_nccl MODULE ${PROJECT_SOURCE_DIR}/tests/programs/toy_nccl.cc)
-target_link_libraries(toy_nccl PRIVATE laggard_sim Threads::Threads)
-set_target_properties(toy_nccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL add_dependencies stacks_test toy_nccl)
-
 laggard_test(samplers_test SOURCES testing/samplers_test.cc LINK laggard_agent laggard_stacks)
 add_dependencies(samplers_test laggard-unwind)
 
