@@ -146,7 +146,8 @@ Json CheckJson(const Check& check) {
   return {{"name", Name(check.name)},
           {"host", OrNull(check.host)},
           {"status", Name(check.status)},
-          {"detail", check.detail}, {"file", OrNull(check.file)}};
+          {"detail", check.detail},
+          {"file", OrNull(check.file)}};
 }
 
 Json ConfigurationJson(const Configuration& entry) {
