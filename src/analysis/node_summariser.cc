@@ -356,6 +356,7 @@ class Summariser {
     NodeSummary& summary = tally.summary;
     if (summary.samples == 0) return {};
     std::vector<DeviceSummary> devices;
+    devices.reserve(slots_.size());
     for (uint32_t slot = 0; slot < slots_.size(); ++slot)
       devices.push_back(Summarise(slot, period));
     tally.seen.resize(slots_.size());

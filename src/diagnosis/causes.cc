@@ -197,7 +197,7 @@ class CauseSearch {
     const bool stage = finding_.pattern == Pattern::kStage;
     const double needed_share =
         std::max(1e-9, kExplainedPart * finding_.peer_wait_share.value_or(0));
-    const std::vector<Blame> blames = Choose([&](const Symptom& symptom, const HostSurvey& host) {
+    std::vector<Blame> blames = Choose([&](const Symptom& symptom, const HostSurvey& host) {
       if (stage && (symptom.check != CheckName::kClocks || symptom.gravity == Gravity::kHint ||
                     symptom.severity < kStageClockLoss))
         return false;
@@ -239,7 +239,7 @@ class CauseSearch {
       }
       return sharing * 2 > seen;
     };
-    const std::vector<Blame> blames = Choose([&](const Symptom& symptom, const HostSurvey& host) {
+    std::vector<Blame> blames = Choose([&](const Symptom& symptom, const HostSurvey& host) {
       if (!CanSlow(symptom, slow) || WasThereBefore(symptom, host) ||
           (!slow.suspect_hosts.empty() && !is_suspect(host)))
         return false;
@@ -261,7 +261,7 @@ class CauseSearch {
     if (finding_.pattern == Pattern::kMismatch) return {};
     const bool dead = finding_.pattern == Pattern::kDead;
     const bool stalled = finding_.pattern == Pattern::kStalled;
-    const std::vector<Blame> blames = Choose([&](const Symptom& symptom, const HostSurvey& host) {
+    std::vector<Blame> blames = Choose([&](const Symptom& symptom, const HostSurvey& host) {
       if (!symptom.can_hang || !(stalled || TouchesSuspect(symptom, host))) return false;
       if (symptom.cause == kHostLoad) return dead;
       if (symptom.cause == kHostStall) return !dead && !stalled;

@@ -35,8 +35,8 @@ std::string CanonicalPciAddress(std::string_view text) {
   const char* at = text.data();
   const char* const end = at + text.size();
   for (size_t i = 0; i < parts.size() && (i < 3 || at != end); ++i) {
-    if (i > 0 && (at == end || *at++ != kSeparators[i - 1])) return "";
-    const auto [next, error] = std::from_chars(at, end, parts[i], 16);
+    if (i > 0 && (at == end || *at != kSeparators[i - 1])) return "";
+    const auto [next, error] = std::from_chars(i > 0 ? at + 1 : at, end, parts[i], 16);
     if (error != std::errc{}) return "";
     at = next;
   }
