@@ -26,6 +26,7 @@
 #include "sim/live_job.h"
 #include "sim/nccl_standin.h"
 #include "support/command.h"
+#include "support/eventually.h"
 #include "support/files.h"
 
 // Few kernels that run tests have Yama, so the tracer that the plugin names is shown in a file.
@@ -50,13 +51,6 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::SizeIs;
 using Strings = std::vector<std::string>;
-
-bool Eventually(const std::function<bool()>& holds) {
-  for (int i = 0; i < 1500 && !holds(); ++i) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(40));
-  }
-  return holds();
-}
 
 // What the agents have written under a folder.
 struct Sampled {

@@ -20,6 +20,7 @@
 #include "agent/stack_profiler.h"
 #include "base/error.h"
 #include "base/file_descriptor.h"
+#include "base/unix_clock.h"
 
 namespace laggard {
 namespace {
@@ -30,10 +31,6 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kPeriod = 1s;
 // Ranks come together, and one sample serves them all.
 constexpr auto kGatherTime = 50ms;
-
-int64_t UnixNs() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 // Slurm sends the signals that are meant for a job to all of its processes.
 int OpenSignals(bool is_in_job) {
@@ -141,7 +138,7 @@ void Agent::Sample(std::vector<RankProcess> ranks) {
   std::erase_if(ranks, [](const RankProcess& rank) { return rank.pid <= 0; });
   courtesy_.KeepOff(ranks);
   sampling_->stacks.Tick(ranks);
-  sampling_->node.Sample(UnixNs(), ranks_);
+  sampling_->node.Sample(UnixNowNs(), ranks_);
   if (ranks_.empty()) sampling_.reset();
 }
 

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "agent/sensor_options.h"
+#include "base/unix_clock.h"
 #include "cli/command.h"
 #include "cli/reporting.h"
 #include "diagnosis/analyze.h"
@@ -25,10 +26,6 @@ struct CheckArguments {
   bool watch = false;
   bool strict = false;
 };
-
-int64_t UnixNowNs() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 class Checker {
  public:

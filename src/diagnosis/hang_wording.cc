@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <set>
 
 #include "base/text.h"
+#include "diagnosis/capitalised.h"
 #include "model/rank_names.h"
 
 namespace laggard {
@@ -46,7 +46,7 @@ std::string DescribeUsage(const IdleUsage& usage) {
 
 // Each line is put together from clauses that begin with a word of our own.
 void MakeSentence(std::string& line) {
-  line.front() = static_cast<char>(std::toupper(static_cast<unsigned char>(line.front())));
+  line = Capitalised(line);
   if (!line.ends_with('`')) line += '.';
 }
 

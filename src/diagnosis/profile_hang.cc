@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "diagnosis/capitalised.h"
 #include "diagnosis/profile_wording.h"
 #include "model/profile_names.h"
 #include "model/rank_names.h"

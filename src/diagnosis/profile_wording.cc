@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "base/text.h"
+#include "diagnosis/capitalised.h"
 #include "model/profile_names.h"
 #include "model/rank_names.h"
 
@@ -97,11 +97,6 @@ std::string KernelList(const GpuExcess& excess) {
 
 std::string_view Name(Activity activity) { return WordsFor(activity).name; }
 std::string_view InWords(Activity activity) { return WordsFor(activity).words; }
-
-std::string Capitalised(std::string text) {
-  if (!text.empty()) text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
-  return text;
-}
 
 void DescribeCpuExcess(const CpuExcess& excess, const std::vector<RankIdentity>& ranks,
                        Finding& finding) {

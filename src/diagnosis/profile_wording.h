@@ -22,7 +22,4 @@ void DescribeSharedActivity(const CpuExcess& excess, bool covers_whole_loss, Fin
 std::string_view Name(Activity activity);  // as in the JSON report; empty for none
 std::string_view InWords(Activity activity);
 
-// `text` with a capital first letter.
-std::string Capitalised(std::string text);
-
 }  // namespace laggard

@@ -4,9 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/text.h"
+#include "diagnosis/capitalised.h"
 #include "model/rank_names.h"
 #include "model/reading_names.h"
 
@@ -15,11 +15,6 @@ namespace {
 
 constexpr size_t kMostNamed = 4;
 constexpr size_t kMostAdvice = 2;
-
-std::string Capitalised(std::string text) {
-  if (!text.empty()) text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
-  return text;
-}
 
 std::string Closed(const std::string& text) { return text.ends_with('.') ? text : text + '.'; }
 

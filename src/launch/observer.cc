@@ -7,6 +7,7 @@
 #include <cstring>
 #include <iostream>
 
+#include "base/unix_clock.h"
 #include "config/options.h"
 #include "launch/agent_link.h"
 #include "launch/child.h"
@@ -34,8 +35,7 @@ Watched WatchUntilEnd(int socket, const RunIdentity& run) {
       LiveWatch watch(run.folder, options.stacks || options.cuda_profile != kCudaProfiles.front());
       for (std::chrono::milliseconds pause = 1s; !(news = ReceiveNumber(socket, pause));) {
         const auto began = Clock::now();
-        const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-        std::fputs(watch.Look(now.count()).c_str(), stderr);
+        std::fputs(watch.Look(UnixNowNs()).c_str(), stderr);
         // A large job is read less often.
         const auto spent = std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - began);
         pause = std::clamp<std::chrono::milliseconds>(10 * spent, 1s, 2s);

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/time.h"
+#include "base/unix_clock.h"
 #include "plugin/background.h"
 #include "plugin/cupti/burst.h"
 #include "plugin/cupti/profile_builder.h"
@@ -30,8 +31,6 @@ constexpr uint64_t kDiskBudgetDivisor = 4;
 
 // Null in a forked child, which has none of our threads.
 constinit std::atomic<Profiler*> the_profiler = nullptr;
-
-int64_t UnixNowNs() { return std::chrono::system_clock::now().time_since_epoch().count(); }
 
 // The same moment on every rank.
 int64_t NextMultipleNs(int64_t period_ns) { return (UnixNowNs() / period_ns + 1) * period_ns; }

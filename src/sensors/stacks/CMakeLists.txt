@@ -15,7 +15,8 @@ find_program(LAGGARD_PY_SPY py-spy REQUIRED)
 file(MAKE_DIRECTORY ${libexec})
 file(CREATE_LINK ${LAGGARD_PY_SPY} ${libexec}/py-spy SYMBOLIC)
 
-laggard_test(samplers_test SOURCES testing/samplers_test.cc LINK laggard_agent laggard_stacks)
+laggard_test(samplers_test SOURCES testing/samplers_test.cc testing/sampled_stacks_test.cc
+  LINK laggard_agent laggard_stacks)
 add_dependencies(samplers_test laggard-unwind)
 
 add_executable(stack_cost ${PROJECT_SOURCE_DIR}/bench/stack_cost_main.cc)

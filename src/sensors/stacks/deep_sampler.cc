@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/unix_clock.h"
 #include "sensors/stacks/join.h"
 #include "sensors/stacks/steady_sampler.h"
 

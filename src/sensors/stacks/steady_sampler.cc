@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/unix_clock.h"
+
 namespace laggard::stacks {
 namespace {
 

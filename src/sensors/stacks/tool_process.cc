@@ -17,6 +17,7 @@
 #include <system_error>
 
 #include "base/time.h"
+#include "base/unix_clock.h"
 
 namespace laggard::stacks {
 namespace {
@@ -81,10 +82,6 @@ std::string Content(const FileDescriptor& file) {
 }
 
 }  // namespace
-
-int64_t UnixNowNs() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 ToolProcess::ToolProcess(const std::vector<std::string>& command, std::chrono::seconds life)
     : output_(memfd_create("output", MFD_CLOEXEC)),

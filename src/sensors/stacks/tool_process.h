@@ -14,8 +14,6 @@ namespace laggard::stacks {
 // Where a tool writes to have its output read apart from its chatter.
 inline constexpr const char* kToolResultPath = "/proc/self/fd/3";
 
-int64_t UnixNowNs();
-
 // A sampler, run with no shell, in a process group of its own and a nearly empty environment. It
 // is interrupted when the thread that started it ends, and dies at the end of its `life` even if
 // nothing is left to kill it. All calls must come from that thread.
