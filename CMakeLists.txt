@@ -36,7 +36,8 @@ add_custom_target(product)
 add_custom_target(benchmarks)
 
 foreach(folder base model config recording plugin plugin/cupti sensors sensors/stacks import
-    analysis diagnosis report mcp agent launch sim cli)
+    analysis diagnosis report views http store client mcp agent launch server server/alerts
+    server/api sim cli)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(tests)

@@ -1,0 +1,1 @@
+laggard_module(http PUBLIC laggard_base)

@@ -1,0 +1,2 @@
+laggard_module(server PUBLIC laggard_recording laggard_diagnosis laggard_store laggard_views
+  PRIVATE laggard_launch TEST_LINK laggard_sim)

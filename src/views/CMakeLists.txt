@@ -1,0 +1,2 @@
+laggard_module(views PUBLIC laggard_diagnosis laggard_report
+  PRIVATE nlohmann_json::nlohmann_json)
