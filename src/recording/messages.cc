@@ -1,22 +1,48 @@
 #include "recording/messages.h"
 
-#include <concepts>
-#include <optional>
-#include <type_traits>
 #include <utility>
 
-#include "recording/fields.h"
 #include "recording/operation_columns.h"
+#include "recording/tagged_fields.h"
 
 namespace laggard::recording {
 namespace {
 
-template <typename Message, typename Type>
-concept Is = std::same_as<std::remove_const_t<Message>, Type>;
+struct StoredSchema {
+  template <typename Message, typename Visitor>
+  static void VisitFields(Message& m, Visitor&& field);
+
+  static std::string Pack(const std::vector<Operation>& operations) {
+    return operations.empty() ? std::string() : EncodeOperations(operations);
+  }
+  static void Unpack(std::string_view content, std::vector<Operation>& operations) {
+    operations.clear();
+    OperationDecoder decoder(content);
+    decoder.Decode(decoder.remaining(), operations);
+  }
+
+  static std::string Pack(const std::vector<uint32_t>& indexes) {
+    std::string out;
+    for (const uint32_t index : indexes) PutVarint(out, index);
+    return out;
+  }
+  static void Unpack(std::string_view content, std::vector<uint32_t>& indexes) {
+    for (Cursor numbers(content); !numbers.done();)
+      indexes.push_back(static_cast<uint32_t>(numbers.Varint()));
+  }
+
+  static std::string Pack(const std::vector<Reading>& readings);
+  static void Unpack(std::string_view content, std::vector<Reading>& readings);
+
+  static void Unpack(std::string_view content, Function& function) {
+    const uint64_t number = Cursor(content).Varint();
+    function = number < kFunctionCount ? static_cast<Function>(number) : Function::kUnknown;
+  }
+};
 
 // The one list of stored fields, for writing and reading. Add tags; never change or reuse one.
 template <typename Message, typename Visitor>
-void VisitFields(Message& m, Visitor&& field) {
+void StoredSchema::VisitFields(Message& m, Visitor&& field) {
   if constexpr (Is<Message, Identity>) {
     field(1, m.recording_id);
     field(2, m.segment);
@@ -149,7 +175,7 @@ void VisitFields(Message& m, Visitor&& field) {
   }
 }
 
-std::string PackReadings(const std::vector<Reading>& readings) {
+std::string StoredSchema::Pack(const std::vector<Reading>& readings) {
   std::string out;
   uint64_t device = 0;
   for (const Reading& reading : readings) {
@@ -160,114 +186,32 @@ std::string PackReadings(const std::vector<Reading>& readings) {
   return out;
 }
 
-std::vector<Reading> UnpackReadings(std::string_view content) {
-  std::vector<Reading> readings;
+void StoredSchema::Unpack(std::string_view content, std::vector<Reading>& readings) {
+  readings.clear();
   uint32_t device = 0;
   for (Cursor numbers(content); !numbers.done();) {
     device += static_cast<uint32_t>(UnZigZag(numbers.Varint()));
     const auto metric = static_cast<Metric>(numbers.Varint());
     readings.push_back({device, metric, static_cast<int64_t>(UnZigZag(numbers.Varint()))});
   }
-  return readings;
 }
 
-template <typename Value>
-constexpr bool kIsOptional = false;
-template <typename Value>
-constexpr bool kIsOptional<std::optional<Value>> = true;
-
-// A list is its field repeated, except that operations, readings and indexes are packed into one.
-template <typename Value>
-constexpr bool kIsList = false;
-template <typename Value>
-constexpr bool kIsList<std::vector<Value>> =
-    !std::same_as<Value, Operation> && !std::same_as<Value, Reading> &&
-    !std::same_as<Value, uint32_t>;
-
-template <typename Value>
-std::string Content(const Value& value);
-
-template <typename Value>
-void Put(std::string& out, uint64_t tag, const Value& value) {
-  if constexpr (kIsOptional<Value>) {
-    if (value) Put(out, tag, *value);
-  } else if constexpr (kIsList<Value>) {
-    for (const auto& item : value) Put(out, tag, item);
-  } else {
-    PutField(out, tag, Content(value));
-  }
-}
-
-template <typename Value>
-std::string Content(const Value& value) {
-  std::string out;
-  if constexpr (std::same_as<Value, std::string>) {
-    out = value;
-  } else if constexpr (std::same_as<Value, std::vector<Operation>>) {
-    if (!value.empty()) out = EncodeOperations(value);
-  } else if constexpr (std::same_as<Value, std::vector<uint32_t>>) {
-    for (const uint32_t index : value) PutVarint(out, index);
-  } else if constexpr (std::same_as<Value, std::vector<Reading>>) {
-    out = PackReadings(value);
-  } else if constexpr (std::signed_integral<Value>) {
-    PutVarint(out, ZigZag(static_cast<uint64_t>(value)));
-  } else if constexpr (std::is_scalar_v<Value>) {
-    PutVarint(out, static_cast<uint64_t>(value));
-  } else {
-    VisitFields(value, [&](uint64_t tag, const auto& member) { Put(out, tag, member); });
-  }
-  return out;
-}
-
-template <typename Value>
-void Take(std::string_view content, Value& value) {
-  if constexpr (kIsOptional<Value>) {
-    Take(content, value.emplace(typename Value::value_type{}));
-  } else if constexpr (kIsList<Value>) {
-    Take(content, value.emplace_back());
-  } else if constexpr (std::same_as<Value, std::string>) {
-    value = content;
-  } else if constexpr (std::same_as<Value, std::vector<Operation>>) {
-    value.clear();
-    OperationDecoder decoder(content);
-    decoder.Decode(decoder.remaining(), value);
-  } else if constexpr (std::same_as<Value, std::vector<uint32_t>>) {
-    for (Cursor indexes(content); !indexes.done();)
-      value.push_back(static_cast<uint32_t>(indexes.Varint()));
-  } else if constexpr (std::same_as<Value, std::vector<Reading>>) {
-    value = UnpackReadings(content);
-  } else if constexpr (std::same_as<Value, Function>) {
-    const uint64_t number = Cursor(content).Varint();
-    value = number < kFunctionCount ? static_cast<Function>(number) : Function::kUnknown;
-  } else if constexpr (std::signed_integral<Value>) {
-    value = static_cast<Value>(UnZigZag(Cursor(content).Varint()));
-  } else if constexpr (std::is_scalar_v<Value>) {
-    value = static_cast<Value>(Cursor(content).Varint());
-  } else {
-    Cursor fields(content);
-    uint64_t found = 0;
-    for (std::string_view field; fields.NextField(found, field);) {
-      VisitFields(value, [&](uint64_t tag, auto& member) {
-        if (tag == found) Take(field, member);
-      });
-    }
-  }
-}
+using Stored = TaggedFields<StoredSchema>;
 
 }  // namespace
 
-std::string Encode(const Identity& identity) { return Content(identity); }
-std::string Encode(const CommunicatorList& list) { return Content(list); }
-std::string Encode(const History& history) { return Content(history); }
-std::string Encode(const DeviceList& list) { return Content(list); }
-std::string Encode(const StoredSample& sample) { return Content(sample); }
-std::string Encode(const StoredProfile& profile) { return Content(profile); }
+std::string Encode(const Identity& identity) { return Stored::Content(identity); }
+std::string Encode(const CommunicatorList& list) { return Stored::Content(list); }
+std::string Encode(const History& history) { return Stored::Content(history); }
+std::string Encode(const DeviceList& list) { return Stored::Content(list); }
+std::string Encode(const StoredSample& sample) { return Stored::Content(sample); }
+std::string Encode(const StoredProfile& profile) { return Stored::Content(profile); }
 
-void Decode(std::string_view content, Identity& identity) { Take(content, identity); }
-void Decode(std::string_view content, CommunicatorList& list) { Take(content, list); }
-void Decode(std::string_view content, History& history) { Take(content, history); }
-void Decode(std::string_view content, DeviceList& list) { Take(content, list); }
-void Decode(std::string_view content, StoredSample& sample) { Take(content, sample); }
-void Decode(std::string_view content, StoredProfile& profile) { Take(content, profile); }
+void Decode(std::string_view content, Identity& identity) { Stored::Take(content, identity); }
+void Decode(std::string_view content, CommunicatorList& list) { Stored::Take(content, list); }
+void Decode(std::string_view content, History& history) { Stored::Take(content, history); }
+void Decode(std::string_view content, DeviceList& list) { Stored::Take(content, list); }
+void Decode(std::string_view content, StoredSample& sample) { Stored::Take(content, sample); }
+void Decode(std::string_view content, StoredProfile& profile) { Stored::Take(content, profile); }
 
 }  // namespace laggard::recording
