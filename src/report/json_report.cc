@@ -10,8 +10,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int kSchema = 1;
-
 template <typename T>
 Json OrNull(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
@@ -46,6 +44,7 @@ Json RankJson(const RankReport& rank) {
   json["wait_s"] = OrNull(rank.wait_s);
   json["transfer_s"] = OrNull(rank.transfer_s);
   json["overlap_hidden_share"] = OrNull(rank.overlap_hidden_share);
+  json["clock_ahead_s"] = ToSeconds(rank.clock_ahead_ns);
   return json;
 }
 
@@ -116,6 +115,7 @@ Json FindingJson(const Finding& finding) {
       {"summary", finding.summary},
       {"start", UnixSeconds(finding.start_ns)},
       {"end", UnixSeconds(finding.end_ns)},
+      {"from_start", finding.from_start},
       {"cause", Name(finding.cause)},
       {"late_side",
        finding.late_side == LateSide::kUnknown ? Json() : Json(Name(finding.late_side))},
@@ -125,7 +125,8 @@ Json FindingJson(const Finding& finding) {
       {"peer_wait_share", OrNull(finding.peer_wait_share)},
       {"speedup_if_fixed", OrNull(finding.speedup_if_fixed)},
       {"gpu_hours_lost", OrNull(finding.gpu_hours_lost)},
-      {"cost_is_bound", finding.cost_is_bound}};
+      {"cost_is_bound", finding.cost_is_bound},
+      {"step_s", OrNull(finding.step_s)}};
   if (finding.kind == FindingKind::kSlowCollective) {
     json.update(SlowOperationJson(finding.slow_operation));
   }
@@ -158,6 +159,7 @@ Json JobJson(const JobReport& job) {
   return {{"id", OrNull(job.id)},
           {"input_kinds", job.input_kinds},
           {"simulated", job.simulated},
+          {"under_slurm", job.under_slurm},
           {"world_size", OrNull(job.world_size)},
           {"start", UnixSeconds(job.start_ns)},
           {"end", UnixSeconds(job.end_ns)},
@@ -182,13 +184,22 @@ Json ProblemJson(const ReportedProblem& problem) {
   return {{"file", problem.file}, {"cause", problem.cause}};
 }
 
+std::string Document(std::span<const JobReport> jobs, std::span<const ReportedProblem> problems,
+                     int indent) {
+  const Json report = {{"schema", kJsonReportSchema},
+                       {"jobs", ArrayOf(jobs, JobJson)},
+                       {"problems", ArrayOf(problems, ProblemJson)}};
+  return report.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
 }  // namespace
 
 std::string JsonReport(std::span<const JobReport> jobs, std::span<const ReportedProblem> problems) {
-  const Json report = {{"schema", kSchema},
-                       {"jobs", ArrayOf(jobs, JobJson)},
-                       {"problems", ArrayOf(problems, ProblemJson)}};
-  return report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+  return Document(jobs, problems, /*indent=*/2);
+}
+
+std::string CompactJsonReport(const JobReport& job) {
+  return Document({&job, 1}, {}, /*indent=*/-1);
 }
 
 }  // namespace laggard

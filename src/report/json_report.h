@@ -7,6 +7,8 @@
 
 namespace laggard {
 
+inline constexpr int kJsonReportSchema = 1;
+
 // A file that could not be used.
 struct ReportedProblem {
   std::string file;
@@ -16,5 +18,8 @@ struct ReportedProblem {
 // The report of docs/report.md. It is valid JSON for any input: bytes that are not UTF-8 become
 // U+FFFD, and numbers that are not finite become null.
 std::string JsonReport(std::span<const JobReport> jobs, std::span<const ReportedProblem> problems);
+
+// The same document for one job, on one line.
+std::string CompactJsonReport(const JobReport& job);
 
 }  // namespace laggard

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "base/time.h"
+#include "report/json_reader.h"
 #include "report/json_report.h"
 #include "report/labels.h"
 #include "report/text_report.h"
@@ -96,6 +97,95 @@ TEST(Reports, SurviveAnyBytesAndNumbers) {
   const std::string text = Text(job, /*verbose=*/true);
   EXPECT_THAT(text, StartsWith("job a\"?[2J?\ufffdz"));
   for (const char* part : {"\x1b", "\x9b", "nan", "inf"}) EXPECT_THAT(text, Not(HasSubstr(part)));
+}
+
+// No field has its default value.
+JobReport FullJob() {
+  const Gpu gpu{5, "GPU-1", "0000:3b:00.0"};
+  const RankIdentity rank{13, "node1", 113, gpu};
+  const Finding straggler{1,
+                          FindingKind::kStraggler,
+                          Pattern::kPauses,
+                          "Late.",
+                          kStartNs,
+                          kStartNs + kSecondNs,
+                          true,
+                          Cause::kVersionMismatch,
+                          LateSide::kGpu,
+                          Confidence::kLow,
+                          {"why"},
+                          {"do"},
+                          {rank},
+                          {{}},
+                          0.29,
+                          1.42,
+                          1.9,
+                          true,
+                          1.5,
+                          {},
+                          {},
+                          {{"load", "data.py", "data_loader", true, 0.2, 0.3}},
+                          {"laggard flame PATH"}};
+  const SlowOperation slow{
+      0xfedcba9876543210, "AllReduce", 1024,  0.4, 1.7, 0.5, 2, 20, 35, 58, true,
+      {"node1"},          {1, 2},      {rank}};
+  return {
+      "48211",
+      {"Laggard recording"},
+      true,
+      true,
+      16,
+      kStartNs,
+      kStartNs + 720 * kSecondNs,
+      900,
+      50,
+      1.42,
+      2.5,
+      StepTimes{400, 1.5, 2.25},
+      1.5,
+      "Too short.",
+      {"Broadcasts"},
+      {{rank, 7, 1.25, 2.5, 3, 4.5, 5.5, 6.5, 0.75, -1'234'567}},
+      {{0xab, "AllReduce", 1 << 20, 8, false, 30, 20, 35}},
+      {straggler,
+       {.kind = FindingKind::kSlowCollective, .pattern = Pattern::kDrop, .slow_operation = slow},
+       {.kind = FindingKind::kSlowCollective},
+       {.kind = FindingKind::kNode,
+        .pattern = Pattern::kNone,
+        .node = NodeFault{"node1", "q.txt", {gpu, {}}, {"node2"}, true}}},
+      {{CheckName::kGpuHealth, "node1", CheckStatus::kFound, "Xid 79", "dmesg.txt"}},
+      {{"driver", "570", {"node1"}, true}},
+      {{"NCCL_ALGO", "Ring", {"node2"}, true}}};
+}
+
+TEST(ParseJsonReport, GivesBackWhatWasWritten) {
+  const std::vector<JobReport> jobs = {FullJob(), {}, StragglerJob(16)};
+  EXPECT_EQ(ParseJsonReport(JsonReport(jobs, {})), jobs);
+  const std::string compact = CompactJsonReport(jobs[0]);
+  EXPECT_EQ(std::ranges::count(compact, '\n'), 1);
+  EXPECT_THAT(ParseJsonReport(compact), testing::ElementsAre(jobs[0]));
+}
+
+TEST(ParseJsonReport, KeepsTheTextAndTheJsonOfWhatJsonCannotHold) {
+  JobReport job = StragglerJob(16);
+  job.id = "a\x9bz";
+  job.slowdown = job.ranks[0].peers_waited_s = std::nan("");
+  for (int64_t ns = 1; ns < kSecondNs; ns *= 7) {
+    job.findings[0].start_ns = kStartNs + ns;
+    const JobReport parsed = ParseJsonReport(CompactJsonReport(job)).at(0);
+    EXPECT_EQ(CompactJsonReport(parsed), CompactJsonReport(job));
+    EXPECT_EQ(Text(parsed, /*verbose=*/true), Text(job, /*verbose=*/true));
+  }
+}
+
+TEST(ParseJsonReport, RefusesWhatIsNoReport) {
+  for (const char* text : {"", "[]", "{}", R"({"schema": 2, "jobs": []})", R"({"schema": 1})",
+                           R"({"schema": 1, "jobs": [3]})", R"({"schema": 1, "jobs": [{"id": 7}]})",
+                           R"({"schema": 1, "jobs": [{"start": 1e30}]})",
+                           R"({"schema": 1, "jobs": [{"operations": -1}]})",
+                           R"({"schema": 1, "jobs": [{"findings": [{"kind": "new"}]}]})"}) {
+    EXPECT_THROW(ParseJsonReport(text), std::runtime_error) << text;
+  }
 }
 
 TEST(Labels, ValidUtf8KeepsCharactersAndReplacesTheRest) {
