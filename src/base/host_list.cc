@@ -1,12 +1,12 @@
+// The plugin links this file, so it uses no library.
+
 #include "base/host_list.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <cstdint>
 #include <stdexcept>
 
 #include "base/parse_number.h"
-#include "base/text.h"
 
 namespace laggard {
 namespace {
@@ -14,9 +14,8 @@ namespace {
 constexpr size_t kLongestHostName = 255;
 
 void CheckCount(uint64_t hosts) {
-  if (hosts > kMostListedHosts) {
-    throw std::invalid_argument("it names more than " + Plural(kMostListedHosts, "host"));
-  }
+  static_assert(kMostListedHosts == 100'000);
+  if (hosts > kMostListedHosts) throw std::invalid_argument("it names more than 100,000 hosts");
 }
 
 // Removes from `text` what comes before the first of `stops`, and returns it.
@@ -39,11 +38,12 @@ std::vector<std::string> TakeNumbers(std::string_view& text) {
     const auto last =
         dash == std::string_view::npos ? first : ParseNumber<uint32_t>(range.substr(dash + 1));
     if (!first || !last || *last < *first || low.size() > kLongestHostName) {
-      throw std::invalid_argument(fmt::format("'{}' is not a number or a rising range", range));
+      throw std::invalid_argument("'" + std::string(range) + "' is not a number or a rising range");
     }
     CheckCount(numbers.size() + (*last - *first) + 1);
     for (uint64_t number = *first; number <= *last; ++number) {
-      numbers.push_back(fmt::format("{:0{}}", number, low.size()));
+      std::string& digits = numbers.emplace_back(std::to_string(number));
+      if (digits.size() < low.size()) digits.insert(0, low.size() - digits.size(), '0');
     }
   }
   text.remove_prefix(1);

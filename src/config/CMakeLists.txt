@@ -1,1 +1,1 @@
-laggard_module(config)
+laggard_module(config PUBLIC laggard_model PRIVATE laggard_base)

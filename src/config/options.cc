@@ -50,6 +50,17 @@ constexpr std::array kTable = {
                "The name or path of the NVML library that the agent and `laggard check` load."},
     OptionInfo{kSystemRootVariable, &Options::system_root, "/",
                "The folder that holds `proc` and `sys`, as in a container that mounts the host's."},
+    OptionInfo{kServerVariable, &Options::server, "",
+               "The server's URL. An agent takes several, with commas between them."},
+    OptionInfo{kTokenVariable, &Options::token, "", "The token that is shown to the server."},
+    OptionInfo{kTokenFileVariable, &Options::token_file, "",
+               "A file that holds the token. It beats `LAGGARD_TOKEN`."},
+    OptionInfo{kCaFileVariable, &Options::ca_file, "",
+               "The certificates to trust for the server, in place of the system's."},
+    OptionInfo{kSiteDirVariable, &Options::site_dir, "/run/laggard",
+               "The node-local folder in which the site's agent leaves the rules for the plugin."},
+    OptionInfo{kJobStartVariable, &Options::job_start, "",
+               "Set by the TaskProlog, so that all ranks follow the rules of the same moment."},
 };
 
 // Each Parse leaves `value` alone on bad text, and returns what it expected or else nothing.

@@ -30,6 +30,12 @@ inline constexpr const char* kCudaIntervalSVariable = "LAGGARD_CUDA_INTERVAL_S";
 inline constexpr const char* kCuptiLibraryVariable = "LAGGARD_CUPTI_LIBRARY";
 inline constexpr const char* kNvmlLibraryVariable = "LAGGARD_NVML_LIBRARY";
 inline constexpr const char* kSystemRootVariable = "LAGGARD_SYSTEM_ROOT";
+inline constexpr const char* kServerVariable = "LAGGARD_SERVER";
+inline constexpr const char* kTokenVariable = "LAGGARD_TOKEN";
+inline constexpr const char* kTokenFileVariable = "LAGGARD_TOKEN_FILE";
+inline constexpr const char* kCaFileVariable = "LAGGARD_CA_FILE";
+inline constexpr const char* kSiteDirVariable = "LAGGARD_SITE_DIR";
+inline constexpr const char* kJobStartVariable = "LAGGARD_JOB_START";
 
 inline constexpr std::array<std::string_view, 3> kCudaProfiles = {"off", "kernels", "instructions"};
 
@@ -54,6 +60,12 @@ struct Options {
   std::string cupti_library;
   std::string nvml_library;
   std::string system_root;
+  std::string server;  // an agent's may be a comma list
+  std::string token;   // a secret, for no recording or message; use ReadToken in config/token.h
+  std::string token_file;
+  std::string ca_file;
+  std::string site_dir;
+  std::string job_start;
 
   std::vector<std::string> warnings;  // one for each bad value, which was replaced by its default
 };

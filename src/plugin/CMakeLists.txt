@@ -13,8 +13,9 @@ function(laggard_injected_library target file_name)
   # Our archives are named as files, so that the shared libraries that they list are not linked.
   target_link_libraries(${target} PRIVATE
     $<TARGET_FILE:laggard_config> $<TARGET_FILE:laggard_recording>
+    $<TARGET_FILE:laggard_model> $<TARGET_FILE:laggard_base>
     ${LAGGARD_STATIC_ZSTD} ${LAGGARD_STATIC_ZLIB} Threads::Threads ${CMAKE_DL_LIBS})
-  add_dependencies(${target} laggard_config laggard_recording)
+  add_dependencies(${target} laggard_config laggard_recording laggard_model laggard_base)
   target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
     LINKER:--gc-sections,--strip-debug,-z,defs,-z,nodelete,-z,now)
