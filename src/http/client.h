@@ -20,13 +20,15 @@ struct ClientSettings {
   std::string token;    // sent as a bearer token
   std::string ca_file;  // trusted in place of the system's authorities
   std::chrono::milliseconds timeout{10'000};
+  bool use_proxy = false;  // the one that https_proxy, http_proxy and no_proxy choose
 };
 
 // One kept-alive connection to an http:// or https:// URL. It follows no redirect. One thread
 // sends at a time.
 class Client {
  public:
-  // Throws std::invalid_argument for a bad URL. A path in it goes before each request's.
+  // Throws std::invalid_argument for a bad URL. A path in it goes before each request's; its
+  // query, and its user and password, go with each request.
   explicit Client(const std::string& url, ClientSettings settings = {});
   ~Client();
 
