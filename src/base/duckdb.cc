@@ -44,7 +44,7 @@ struct Api {
   Symbol Find(const char* name) const {
     void* address = dlsym(library, fmt::format("duckdb_{}", name).c_str());
     if (address != nullptr) return {address};
-    throw std::runtime_error(fmt::format("Parquet needs DuckDB 1.0 or newer: {}", dlerror()));
+    throw std::runtime_error(fmt::format("DuckDB 1.0 or newer is needed: {}", dlerror()));
   }
 
   Status (*create_config)(Handle*) = Find("create_config");
@@ -56,6 +56,13 @@ struct Api {
   Status (*connect)(Handle, Handle*) = Find("connect");
   void (*disconnect)(Handle*) = Find("disconnect");
   Status (*query)(Handle, const char*, Result*) = Find("query");
+  Status (*prepare)(Handle, const char*, Handle*) = Find("prepare");
+  const char* (*prepare_error)(Handle) = Find("prepare_error");
+  void (*destroy_prepare)(Handle*) = Find("destroy_prepare");
+  Status (*bind_int64)(Handle, uint64_t, int64_t) = Find("bind_int64");
+  Status (*bind_text)(Handle, uint64_t, const char*, uint64_t) = Find("bind_varchar_length");
+  Status (*bind_blob)(Handle, uint64_t, const void*, uint64_t) = Find("bind_blob");
+  Status (*execute_prepared)(Handle, Result*) = Find("execute_prepared");
   const char* (*result_error)(Result*) = Find("result_error");
   void (*destroy_result)(Result*) = Find("destroy_result");
   Handle (*fetch_chunk)(Result) = Find("fetch_chunk");
@@ -70,6 +77,8 @@ struct Api {
   Status (*append_int64)(Handle, int64_t) = Find("append_int64");
   Status (*append_uint64)(Handle, uint64_t) = Find("append_uint64");
   Status (*append_text)(Handle, const char*, uint64_t) = Find("append_varchar_length");
+  Status (*append_double)(Handle, double) = Find("append_double");
+  Status (*append_blob)(Handle, const void*, uint64_t) = Find("append_blob");
   Status (*appender_end_row)(Handle) = Find("appender_end_row");
   Status (*appender_close)(Handle) = Find("appender_close");
   const char* (*appender_error)(Handle) = Find("appender_error");
@@ -81,8 +90,8 @@ Api LoadApi(const char* library) {
   void* loaded = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
   if (loaded != nullptr) return {loaded};
   throw std::runtime_error(
-      fmt::format("Parquet needs DuckDB's library ({}); install libduckdb, or add its folder to "
-                  "LD_LIBRARY_PATH",
+      fmt::format("Parquet and the server's store need DuckDB's library ({}); install libduckdb, "
+                  "or add its folder to LD_LIBRARY_PATH",
                   dlerror()));
 }
 
@@ -120,6 +129,15 @@ class Chunk : public DuckDb::Rows {
     return {start, text->length};
   }
 
+  int64_t Integer(size_t row, size_t column) const override {
+    const auto* number = Cell<int64_t>(row, column);
+    return number != nullptr ? *number : 0;
+  }
+
+  bool IsNull(size_t row, size_t column) const override {
+    return Cell<char>(row, column) == nullptr;
+  }
+
  private:
   struct Column {
     const void* values;
@@ -137,6 +155,26 @@ class Chunk : public DuckDb::Rows {
   Handle chunk_;
   std::vector<Column> columns_;
 };
+
+// `run` fills in the result.
+void TakeResult(const Api& api, const std::function<Status(Result*)>& run,
+                const std::function<void(const DuckDb::Rows&)>& take_rows) {
+  Result result{};
+  const std::unique_ptr<Result, void (*)(Result*)> owner(&result, api.destroy_result);
+  if (run(&result) != 0) throw std::runtime_error(FirstLine(api.result_error(&result)));
+  if (!take_rows) return;
+  while (Handle chunk = api.fetch_chunk(result)) take_rows(Chunk(api, chunk));
+}
+
+Status Bind(const Api& api, Handle statement, uint64_t number, const DuckDb::Parameter& value) {
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    return api.bind_text(statement, number, text->data(), text->size());
+  }
+  if (const auto* blob = std::get_if<DuckDb::Blob>(&value)) {
+    return api.bind_blob(statement, number, blob->bytes.data(), blob->bytes.size());
+  }
+  return api.bind_int64(statement, number, std::get<int64_t>(value));
+}
 
 }  // namespace
 
@@ -188,13 +226,23 @@ DuckDb::~DuckDb() = default;
 
 void DuckDb::Query(const std::string& sql, const std::function<void(const Rows&)>& take_rows) {
   const Api& api = session_->api;
-  Result result{};
-  const std::unique_ptr<Result, void (*)(Result*)> owner(&result, api.destroy_result);
-  if (api.query(session_->connection, sql.c_str(), &result) != 0) {
-    throw std::runtime_error(FirstLine(api.result_error(&result)));
+  TakeResult(
+      api, [&](Result* result) { return api.query(session_->connection, sql.c_str(), result); },
+      take_rows);
+}
+
+void DuckDb::QueryWith(const std::string& sql, std::span<const Parameter> parameters,
+                       const std::function<void(const Rows&)>& take_rows) {
+  const Api& api = session_->api;
+  Handle statement = nullptr;
+  const std::unique_ptr<Handle, void (*)(Handle*)> owner(&statement, api.destroy_prepare);
+  Status status = api.prepare(session_->connection, sql.c_str(), &statement);
+  for (size_t i = 0; status == 0 && i < parameters.size(); ++i) {
+    status = Bind(api, statement, i + 1, parameters[i]);
   }
-  if (!take_rows) return;
-  while (Handle chunk = api.fetch_chunk(result)) take_rows(Chunk(api, chunk));
+  if (status != 0) throw std::runtime_error(FirstLine(api.prepare_error(statement)));
+  TakeResult(
+      api, [&](Result* result) { return api.execute_prepared(statement, result); }, take_rows);
 }
 
 void DuckDb::BeginAppending(const std::string& table) {
@@ -216,6 +264,15 @@ void DuckDb::AppendText(std::string_view value) {
   const Session& s = *session_;
   s.CheckAppend(value.empty() ? s.api.append_null(s.appender)
                               : s.api.append_text(s.appender, value.data(), value.size()));
+}
+
+void DuckDb::AppendNumber(double value) {
+  session_->CheckAppend(session_->api.append_double(session_->appender, value));
+}
+
+void DuckDb::AppendBlob(std::string_view bytes) {
+  const Session& s = *session_;
+  s.CheckAppend(s.api.append_blob(s.appender, bytes.empty() ? "" : bytes.data(), bytes.size()));
 }
 
 void DuckDb::EndRow() { session_->CheckAppend(session_->api.appender_end_row(session_->appender)); }

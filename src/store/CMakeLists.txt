@@ -1,1 +1,1 @@
-laggard_module(store PUBLIC laggard_model PRIVATE laggard_http)
+laggard_module(store PUBLIC laggard_model PRIVATE laggard_http zstd::libzstd)
