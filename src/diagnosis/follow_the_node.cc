@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "diagnosis/job_facts.h"
 #include "diagnosis/run_likeness.h"
 #include "model/rank_names.h"
 #include "model/reading_names.h"
@@ -211,7 +212,7 @@ class Follower {
   static void Explain(const Suspect& suspect, bool under_slurm, FollowTest& test) {
     const std::string node = suspect.host.empty() ? "its node" : suspect.host;
     const auto exclude = [&](std::string_view purpose) {
-      if (!suspect.host.empty()) test.exclude = "--exclude=" + suspect.host;
+      if (!suspect.host.empty()) test.exclude = ExcludeArgument({suspect.host});
       test.advice.push_back(
           suspect.host.empty()
               ? fmt::format("{} without its node, and record it with `laggard run`.", purpose)

@@ -46,7 +46,7 @@ std::vector<std::string> SuspectHosts(const Finding& finding) {
   return hosts;
 }
 
-std::string ExcludeFlag(const std::vector<std::string>& hosts) {
+std::string ExcludeArgument(const std::vector<std::string>& hosts) {
   // Slurm knows a node by its short name.
   std::vector<std::string_view> names;
   names.reserve(hosts.size());
@@ -54,7 +54,11 @@ std::string ExcludeFlag(const std::vector<std::string>& hosts) {
     const bool is_address = host.find_first_not_of("0123456789.") == std::string_view::npos;
     names.push_back(is_address ? host : host.substr(0, host.find('.')));
   }
-  return ShellWord(fmt::format("--exclude={}", fmt::join(names, ",")));
+  return fmt::format("--exclude={}", fmt::join(names, ","));
+}
+
+std::string ExcludeFlag(const std::vector<std::string>& hosts) {
+  return ShellWord(ExcludeArgument(hosts));
 }
 
 }  // namespace laggard

@@ -28,7 +28,9 @@ struct JobFacts {
 // The hosts that a finding blames, sorted.
 std::vector<std::string> SuspectHosts(const Finding& finding);
 
-// "--exclude=node07,node09", as one word for a shell.
+// "--exclude=node07,node09".
+std::string ExcludeArgument(const std::vector<std::string>& hosts);
+// The same as one word for a shell.
 std::string ExcludeFlag(const std::vector<std::string>& hosts);
 
 }  // namespace laggard
