@@ -1,1 +1,1 @@
-laggard_module(store PUBLIC laggard_model PRIVATE laggard_http zstd::libzstd)
+laggard_module(store PUBLIC laggard_model laggard_diagnosis PRIVATE laggard_http zstd::libzstd)
