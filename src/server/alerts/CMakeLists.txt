@@ -1,1 +1,2 @@
-laggard_module(alerts PUBLIC laggard_server laggard_http PRIVATE nlohmann_json::nlohmann_json)
+laggard_module(alerts PUBLIC laggard_server laggard_http
+  PRIVATE laggard_report nlohmann_json::nlohmann_json)

@@ -9,6 +9,8 @@
 
 namespace laggard {
 
+class AlertBook;
+
 struct NotifierSettings {
   std::vector<std::string> webhooks;
   std::vector<std::string> slack_webhooks;
@@ -27,6 +29,7 @@ class Notifier {
 
  private:
   class Receiver;
+  std::unique_ptr<AlertBook> book_;
   std::vector<std::unique_ptr<Receiver>> receivers_;
 };
 
