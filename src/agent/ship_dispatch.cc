@@ -27,6 +27,7 @@ constexpr int kMostDoublings = 3;
 constexpr int64_t kReadingsSlackNs = 5 * kSecondNs;
 // The agent samples once more after a job's last rank has gone.
 constexpr int64_t kLastSampleNs = 2 * kSecondNs;
+constexpr int64_t kAwaitJobNs = 60 * kSecondNs;
 constexpr size_t kMostReplyBytesShown = 200;
 
 bool IsReadings(const LocalRecording& recording) {
@@ -100,12 +101,12 @@ void Dispatcher::AssignRoutes(std::span<const ShippedRank> ranks) {
     JobIdentity job{.id = recording.job_id, .slurm = recording.process.slurm};
     Route& route =
         routes_.try_emplace({JobKey(job), recording.process.host}, Route{job}).first->second;
-    route.consignments.try_emplace(id);
+    const bool is_new = route.consignments.try_emplace(id).second;
     for (const auto& [rank, details] : ranks) {
-      if (rank.folder == recording.folder && rank.process.pid == recording.process.pid)
+      if (rank.process.pid == recording.process.pid && rank.folder == recording.folder)
         TakeDetails(route.job, details);
     }
-    TakeDetails(route.job, default_details_);
+    if (is_new && settings_.describe) TakeDetails(route.job, settings_.describe(recording.folder));
   }
   for (auto& [key, route] : routes_) AssignReadings(route, key.second);
 }
@@ -270,8 +271,11 @@ void Dispatcher::Tidy() {
     const auto need = needs.find(id);
     if (need != needs.end()) shelf_.RemoveBefore(recording, need->second.from);
     if (!recording.gone_ns) continue;
-    if (need != needs.end() ? need->second.is_over
-                            : IsReadings(recording) && recording.segments.empty()) {
+    // Readings that no job wants stay in a spool until room is needed.
+    const bool is_unwanted = IsReadings(recording) &&
+                             (!recording.is_spooled || recording.segments.empty()) &&
+                             UnixNowNs() - *recording.gone_ns > kAwaitJobNs;
+    if (need != needs.end() ? need->second.is_over : is_unwanted) {
       retired.insert(IsReadings(recording) ? retired.begin() : retired.end(), id);
     }
   }

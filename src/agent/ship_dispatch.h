@@ -42,8 +42,6 @@ class Dispatcher {
   Dispatcher(ShipperSettings settings, bool is_finished);
 
   Outcome Round(std::span<const ShippedRank> ranks, Pace pace);
-  // For jobs of whose ranks nothing is known.
-  void SetDefaultDetails(JobIdentity details) { default_details_ = std::move(details); }
   // From any thread: ends the request in progress, and allows no other.
   void Stop();
 
@@ -86,7 +84,6 @@ class Dispatcher {
   std::vector<Server> servers_;
   std::map<std::pair<std::string, std::string>, Route> routes_;  // by JobKey and host
   std::vector<LocalRecording*> readings_;                        // in this round
-  JobIdentity default_details_;
   Clock::time_point round_start_;
   std::minstd_rand random_{std::random_device()()};
   bool has_dropped_ = false;

@@ -32,8 +32,9 @@ bool MayBeOf(const std::string& host, const std::string& name) {
 }
 
 bool Writes(const RankProcess& rank, const LocalRecording& recording) {
-  return rank.folder == recording.folder && rank.process.host == recording.process.host &&
-         (recording.kind == RecordingKind::kReadings || rank.process.pid == recording.process.pid);
+  return (recording.kind == RecordingKind::kReadings ||
+          rank.process.pid == recording.process.pid) &&
+         rank.process.host == recording.process.host && rank.folder == recording.folder;
 }
 
 }  // namespace
@@ -214,9 +215,7 @@ void RecordingShelf::Retire(uint64_t recording_id) {
   if (!recording.is_spooled) return;
   while (!recording.segments.empty()) RemoveSegment(recording, recording.segments.begin()->first);
   const auto folder = folders_.find(recording.folder);
-  if (folder == folders_.end() || folder->second.is_permanent || folder->second.has_ranks) return;
-  RemoveStackRequest(recording.folder);
-  rmdir(recording.folder.c_str());  // only if it is empty
+  if (folder != folders_.end() && !folder->second.has_ranks) RemoveStackRequest(recording.folder);
 }
 
 bool RecordingShelf::KeepWithinLimit() {

@@ -120,8 +120,11 @@ std::vector<JobIdentity> SendFolder(const std::filesystem::path& folder,
                                     std::chrono::milliseconds patience) {
   if (std::error_code error; !std::filesystem::is_directory(folder, error))
     throw InputError(folder, error ? error.message() : "it is not a folder");
-  Dispatcher dispatcher({.servers = servers, .client = client, .folders = {folder}}, true);
-  dispatcher.SetDefaultDetails(details);
+  Dispatcher dispatcher({.servers = servers,
+                         .client = client,
+                         .folders = {folder},
+                         .describe = [&](const std::filesystem::path&) { return details; }},
+                        true);
   Dispatcher::Outcome outcome = dispatcher.Round({}, Pace::kHurried);
   std::vector<JobIdentity> jobs = outcome.jobs;
   if (jobs.empty())

@@ -25,6 +25,9 @@ struct ShipperSettings {
   // recordings of `hosts`, and of the hosts of the folder's ranks, are this node's.
   std::vector<std::filesystem::path> folders;
   std::vector<std::string> hosts;
+  // The details of a job of which no rank lives, by the folder that holds its recordings. It may
+  // be empty, and is called on the shipper's thread.
+  std::function<JobIdentity(const std::filesystem::path& folder)> describe;
   std::function<void(const std::string& text)> say;  // called on the shipper's thread
 };
 
