@@ -33,6 +33,10 @@ JobSpec Validated(const JobSpec& spec) {
 
 }  // namespace
 
+uint64_t CommunicatorId(const JobSpec& spec, Axis axis, const Members& members) {
+  return Noise(spec.seed).For("communicator").For(Index(axis)).For(members.first).bits();
+}
+
 JobRun::JobRun(const JobSpec& spec, bool keeps_operations)
     : spec_(Validated(spec)),
       topology_(spec),
@@ -60,13 +64,12 @@ std::vector<Communicator> JobRun::CommunicatorsOf(int rank) const {
   for (size_t axis = 0; axis < kAxisCount; ++axis) {
     if (!communicator_index_[axis]) continue;
     const Members members = topology_.Along(static_cast<Axis>(axis), rank);
-    communicators.push_back(
-        {.index = *communicator_index_[axis],
-         .id = Noise(spec_.seed).For("communicator").For(axis).For(members.first).bits(),
-         .size = members.count,
-         .rank = members.PlaceOf(rank),
-         .node_count = members.HostCount(),
-         .gpu = {.index = rank % kGpusPerHost}});
+    communicators.push_back({.index = *communicator_index_[axis],
+                             .id = CommunicatorId(spec_, static_cast<Axis>(axis), members),
+                             .size = members.count,
+                             .rank = members.PlaceOf(rank),
+                             .node_count = members.HostCount(),
+                             .gpu = {.index = rank % kGpusPerHost}});
   }
   return communicators;
 }

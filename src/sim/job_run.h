@@ -27,6 +27,8 @@ struct TimedOperation {
   double end_ns = 0;
 };
 
+uint64_t CommunicatorId(const JobSpec& spec, Axis axis, const Members& members);
+
 // Plays a job's CPUs and streams, a step at a time. Memory does not grow with the steps.
 class JobRun {
  public:

@@ -12,7 +12,6 @@
 namespace laggard::sim {
 namespace {
 
-constexpr int64_t kJobStartNs = 1'790'000'000 * kSecondNs;
 constexpr int64_t kFirstPid = 10'000;
 constexpr int kLongestLoss = 15;   // operations in a row
 constexpr int kHangSeconds = 120;  // until the framework gives up
@@ -72,6 +71,15 @@ SkewedClock HostClock(const JobSpec& spec, int rank) {
 
 SkewedClock GpuClock(const JobSpec& spec, int rank) {
   return Skewed(Noise(spec.seed).For("GPU clock").For(rank), 5 * kSecondNs, 100e-6);
+}
+
+void ShiftHostTimes(Block& block, int64_t by_ns) {
+  for (Operation& operation : block.operations) operation.enqueue_ns += by_ns;
+  for (ClockPair& clock : block.clocks) clock.host_ns += by_ns;
+  for (CommunicatorEnd& end : block.ended) end.host_ns += by_ns;
+  if (!block.life) return;
+  block.life->host_ns += by_ns;
+  for (Operation& operation : block.life->unfinished) operation.enqueue_ns += by_ns;
 }
 
 JobRecorder::JobRecorder(const JobSpec& spec) : spec_(spec), run_(spec) {

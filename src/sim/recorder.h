@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/time.h"
 #include "model/block.h"
 #include "model/finding.h"
 #include "sim/job_run.h"
@@ -12,6 +13,9 @@
 #include "sim/noise.h"
 
 namespace laggard::sim {
+
+// The Unix time at which every modelled job begins.
+inline constexpr int64_t kJobStartNs = 1'790'000'000 * kSecondNs;
 
 std::string HostName(int host);
 Process ProcessOf(const JobSpec& spec, int rank);
@@ -30,6 +34,9 @@ struct SkewedClock {
 
 SkewedClock HostClock(const JobSpec& spec, int rank);
 SkewedClock GpuClock(const JobSpec& spec, int rank);
+
+// Moves a block with stamps on the GPU's clock to another time.
+void ShiftHostTimes(Block& block, int64_t by_ns);
 
 // Runs a job and gives the blocks that a plugin in each rank would write, about one for each
 // second of the job. Memory does not grow with the job's length.
