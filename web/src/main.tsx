@@ -1,5 +1,11 @@
 import { render } from "preact";
 import "uplot/dist/uPlot.min.css";
+import "./styles/theme.css";
+import "./styles/page.css";
+import "./styles/charts.css";
+import { App } from "./app";
+import { followTheme } from "./ui/theme";
 
+followTheme();
 const root = document.getElementById("app");
-if (root) render(<h1>Laggard</h1>, root);
+if (root) render(<App />, root);
