@@ -32,8 +32,8 @@ void JobAnalysis::Count(const JobLayout& layout, const Window& window, const Mat
   FindMismatches(layout, window, matching, mismatch_);
 }
 
-void JobAnalysis::Judge(const JobLayout& layout, const Window& window, const LaneKinds& kinds,
-                        Matching& matching, size_t cuts) {
+Judgement JobAnalysis::Judge(const JobLayout& layout, const Window& window, const LaneKinds& kinds,
+                             Matching& matching, size_t cuts) {
   const bool slow_transfers = bandwidth_.Add(layout, matching);
 
   std::vector<MeasuredRole> roles =
@@ -45,16 +45,18 @@ void JobAnalysis::Judge(const JobLayout& layout, const Window& window, const Lan
     role.work->guessed_share = std::max(0.0, role.work->guessed_share - hidden_share);
   }
   totals_.AddRoles(roles);
-  if (!RanksMeet(layout, matching)) return;
+  Judgement judgement{std::move(roles)};
+  if (!RanksMeet(layout, matching)) return judgement;
   totals_.ranks_met = true;
-  FindDelays(layout, window, matching, roles, slow_transfers);
+  FindDelays(layout, window, matching, judgement, slow_transfers);
+  return judgement;
 }
 
 // Each kind of fault is fixed in turn, on top of the last, so the final scenario is the ideal one.
 void JobAnalysis::FindDelays(const JobLayout& layout, const Window& window,
-                             const Matching& matching, const std::vector<MeasuredRole>& roles,
-                             bool slow_transfers) {
-  std::vector<Suspect> suspects = FindSuspects(roles, layout, window, min_cost_share_, past_);
+                             const Matching& matching, Judgement& judgement, bool slow_transfers) {
+  auto& [roles, excess, suspects, stragglers] = judgement;
+  suspects = FindSuspects(roles, layout, window, min_cost_share_, past_, excess);
   for (const Suspect& suspect : suspects) {
     if (suspect.run.tentative) ledger_.AddTentative(suspect, roles[suspect.role]);
   }
@@ -64,8 +66,7 @@ void JobAnalysis::FindDelays(const JobLayout& layout, const Window& window,
   Scenario scenario{replay.measured(), replay.Run(replay.measured())};
   const double measured_s = JudgedSeconds(replay, scenario, roles);
   totals_.measured_s += measured_s;
-  std::vector<Delay> stragglers =
-      PriceStragglers(suspects, roles, layout, replay, min_cost_share_, scenario);
+  stragglers = PriceStragglers(suspects, roles, layout, replay, min_cost_share_, scenario);
   for (size_t i = 0; i < stragglers.size(); ++i) {
     if (i < kMostDelaysWithVictims && !ledger_.KnowsVictimsOf(stragglers[i].ranks.front()))
       stragglers[i].victims = FindVictims(stragglers[i], layout, window, matching);

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "analysis/bandwidth_watch.h"
+#include "analysis/chart_recorder.h"
 #include "analysis/delay_ledger.h"
 #include "analysis/job_totals.h"
 #include "analysis/lane_kinds.h"
@@ -20,8 +21,8 @@ class JobAnalysis {
   void Count(const JobLayout& layout, const Window& window, const Matching& matching,
              const std::vector<bool>& counted);
   // For the window just counted, or what is left of it after `cuts` stretches were taken out.
-  void Judge(const JobLayout& layout, const Window& window, const LaneKinds& kinds,
-             Matching& matching, size_t cuts = 0);
+  Judgement Judge(const JobLayout& layout, const Window& window, const LaneKinds& kinds,
+                  Matching& matching, size_t cuts = 0);
   // For a window before the time of interest: it only teaches what bandwidth is normal.
   void Skim(const JobLayout& layout, Matching& matching);
   void Finish(const JobLayout& layout);
@@ -35,7 +36,7 @@ class JobAnalysis {
 
  private:
   void FindDelays(const JobLayout& layout, const Window& window, const Matching& matching,
-                  const std::vector<MeasuredRole>& roles, bool slow_transfers);
+                  Judgement& judgement, bool slow_transfers);
 
   double min_cost_share_;
   JobTotals totals_;

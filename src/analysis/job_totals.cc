@@ -74,13 +74,9 @@ void AddWork(const OwnWork& work, size_t member, RankTotals& totals) {
 }
 
 void AddSteps(const RoleTimeline& timeline, StepHistogram& histogram) {
-  const Steps& steps = timeline.steps;
   if (!timeline.HasRealSteps() || timeline.role.evidence == Evidence::kDurations) return;
-  // The first has no known beginning. One much longer than the period lost its last operation.
-  for (size_t step = 1; step < steps.size(); ++step) {
-    const bool whole = step + 1 < steps.size() ? steps.Width(step) < 2 * steps.period
-                                               : steps.Width(step) >= steps.period;
-    if (whole && timeline.step_s[step] > 0) histogram.Add(timeline.step_s[step]);
+  for (size_t step = 0; step < timeline.steps.size(); ++step) {
+    if (timeline.IsWholeStep(step)) histogram.Add(timeline.step_s[step]);
   }
 }
 

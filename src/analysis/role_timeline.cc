@@ -89,6 +89,13 @@ bool RoleTimeline::HasRealSteps() const {
          (steps.period == 1 && RobustSpread(step_s) <= kRegularSpread * Median(step_s));
 }
 
+// The first has no known beginning. One much longer than the period lost its last operation.
+bool RoleTimeline::IsWholeStep(size_t step) const {
+  const bool whole = step + 1 < steps.size() ? steps.Width(step) < 2 * steps.period
+                                             : steps.Width(step) >= steps.period;
+  return step > 0 && whole && step_s[step] > 0;
+}
+
 RoleTimeline TimeSteps(Role role, const Window& window, const Matching& matching, bool opens_job) {
   RoleTimeline timeline{std::move(role)};
   timeline.opens_job = opens_job;

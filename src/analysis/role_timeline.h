@@ -24,6 +24,8 @@ struct RoleTimeline {
   size_t judged() const { return end_judged - first_judged; }
   // Whether they are training steps, and not mere stretches or single operations.
   bool HasRealSteps() const;
+  // Whether the window holds it from beginning to end, so that its time counts.
+  bool IsWholeStep(size_t step) const;
   int64_t StepStartNs(size_t step) const {
     return step_end_ns[step] - static_cast<int64_t>(step_s[step] * kSecondNs);
   }

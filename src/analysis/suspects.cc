@@ -133,13 +133,16 @@ void DropEchoes(const MeasuredRole& role, std::vector<LateRun>& runs) {
 }  // namespace
 
 std::vector<Suspect> FindSuspects(const std::vector<MeasuredRole>& roles, const JobLayout& layout,
-                                  const Window& window, double min_cost_share, OwnPast& past) {
+                                  const Window& window, double min_cost_share, OwnPast& past,
+                                  std::vector<std::optional<ExcessTable>>& excess) {
+  excess.assign(roles.size(), std::nullopt);
   std::vector<Suspect> suspects;
   for (uint32_t index = 0; index < roles.size(); ++index) {
     const MeasuredRole& role = roles[index];
     if (role.timeline.members() < 2) continue;
     const double min_share = min_cost_share * (role.work ? 1 : kCautionWithoutTimeline);
-    std::vector<LateRun> runs = FindLateRuns(MeasureExcess(role, layout, window), min_share);
+    const ExcessTable& table = excess[index].emplace(MeasureExcess(role, layout, window));
+    std::vector<LateRun> runs = FindLateRuns(table, min_share);
     DropEchoes(role, runs);
     for (LateRun& run : runs) {
       if (run.tentative ? !role.work : role.waits && role.waits->MayPassOn(role.timeline, run))

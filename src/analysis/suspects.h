@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "analysis/job_layout.h"
@@ -24,7 +25,9 @@ using OwnPast = std::map<std::pair<uint32_t, uint32_t>, double>;
 
 // Compares the members of each role with each other. A role that lies on one host may be slow as a
 // whole, so it is also compared with its own past, less what the other roles have changed.
+// `excess` is left with each role's table, where it has one.
 std::vector<Suspect> FindSuspects(const std::vector<MeasuredRole>& roles, const JobLayout& layout,
-                                  const Window& window, double min_cost_share, OwnPast& past);
+                                  const Window& window, double min_cost_share, OwnPast& past,
+                                  std::vector<std::optional<ExcessTable>>& excess);
 
 }  // namespace laggard

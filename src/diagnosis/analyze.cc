@@ -108,7 +108,7 @@ std::vector<Job> SortIntoJobs(std::vector<Feed>& feeds) {
 
 // `selection` is what the scope leaves of the report, which is whole.
 JobReport ReadToEnd(const Job& job, const EngineOptions& options, TimelineSink* timeline,
-                    std::optional<Selection>& selection) {
+                    std::optional<Selection>& selection, std::vector<JobCharts>* charts) {
   std::vector<Process> processes;
   processes.reserve(job.feeds.size());
   for (const Feed* feed : job.feeds) processes.push_back(feed->process());
@@ -125,9 +125,11 @@ JobReport ReadToEnd(const Job& job, const EngineOptions& options, TimelineSink* 
       }
     });
     engine.Advance();
+    engine.TakeWindows();
   }
   JobReport report = engine.Finish();
   selection = engine.Selected();
+  if (charts != nullptr) charts->push_back(engine.Charts(report, std::nullopt));
   return report;
 }
 
@@ -158,7 +160,7 @@ bool NumbersAsUsual(const EngineOptions& options) {
 }  // namespace
 
 std::vector<JobReport> Analyze(AnalysisInput& input, const EngineOptions& options,
-                               TimelineSink* timeline) {
+                               TimelineSink* timeline, std::vector<JobCharts>* charts) {
   std::vector<std::unique_ptr<BlockSource>> sources = std::move(input.sources);
   // A fixed order, so that the order of the files cannot change the report.
   std::ranges::stable_sort(sources, {}, [](const std::unique_ptr<BlockSource>& source) {
@@ -174,7 +176,7 @@ std::vector<JobReport> Analyze(AnalysisInput& input, const EngineOptions& option
   std::ranges::move(FindDisturbances(input.profiles), std::back_inserter(with_bursts.disturbances));
   for (const Job& job : SortIntoJobs(feeds)) {
     if (JobInScope(options.scope, job.id))
-      reports.push_back(ReadToEnd(job, with_bursts, timeline, selections.emplace_back()));
+      reports.push_back(ReadToEnd(job, with_bursts, timeline, selections.emplace_back(), charts));
   }
   std::ranges::move(std::exchange(input.reports, {}), std::back_inserter(reports));
   if (feeds.empty() && reports.empty()) reports = JobsOfProfilesAlone(input);
@@ -193,6 +195,7 @@ std::vector<JobReport> Analyze(AnalysisInput& input, const EngineOptions& option
     }
     NarrowNodes(options.scope, reports[job]);
   }
+  if (charts != nullptr) charts->resize(reports.size());
   return reports;
 }
 

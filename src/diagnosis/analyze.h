@@ -5,6 +5,7 @@
 
 #include "diagnosis/options.h"
 #include "model/block.h"
+#include "model/job_charts.h"
 #include "model/job_report.h"
 #include "model/placement.h"
 #include "model/profile.h"
@@ -24,9 +25,10 @@ struct AnalysisInput {
 // Sorts the sources into jobs, reads each to its end a window at a time, looks for causes, and
 // reports on what is in scope. Readings of no job's hosts give a last report with no id.
 // `timeline`, if given, receives the operations that are in scope. Only `input.profiles` can be
-// used afterwards.
+// used afterwards. `charts`, if given, gets one entry for each report.
 std::vector<JobReport> Analyze(AnalysisInput& input, const EngineOptions& options = {},
-                               TimelineSink* timeline = nullptr);
+                               TimelineSink* timeline = nullptr,
+                               std::vector<JobCharts>* charts = nullptr);
 
 // The same for operations alone.
 std::vector<JobReport> Analyze(std::vector<std::unique_ptr<BlockSource>> sources,

@@ -8,6 +8,7 @@
 
 #include "model/block.h"
 #include "model/finding.h"
+#include "model/job_charts.h"
 
 namespace laggard {
 
@@ -31,8 +32,12 @@ class HangWatch {
   // The hangs that last at the end of what was added. `now_ns` is this host's Unix time while the
   // job still runs, and empty once the input is complete. A running job gets more patience.
   std::vector<Finding> Findings(std::optional<int64_t> now_ns) const;
+  // Adds who waits for whom in those.
+  void Chart(std::optional<int64_t> now_ns, JobCharts& charts) const;
 
  private:
+  std::vector<const ProcessProgress*> Processes() const;
+
   std::vector<std::unique_ptr<ProcessProgress>> processes_;
 };
 

@@ -105,11 +105,12 @@ void JobEngine::Analyse(const Window& window, bool in_scope) {
   RemoveCallbackLag(layout_, window, matching);
   const std::vector<bool> counted = CommunicatorsInScope();
   analysis_.Count(layout_, window, matching, counted);
-  if (auto rest = disturbances_.Cut(layout_, window, matching, clocks_)) {
-    analysis_.Judge(layout_, rest->window, kinds, rest->matching, rest->cuts);
-  } else {
-    analysis_.Judge(layout_, window, kinds, matching);
-  }
+  auto rest = disturbances_.Cut(layout_, window, matching, clocks_);
+  const Judgement judgement =
+      rest ? analysis_.Judge(layout_, rest->window, kinds, rest->matching, rest->cuts)
+           : analysis_.Judge(layout_, window, kinds, matching);
+  windows_.push_back(
+      charts_.Add({layout_, window, matching, clocks_, analysis_.bandwidth(), judgement}));
   for (uint32_t rank = 0; timeline_ != nullptr && rank < window.size(); ++rank) {
     const RankIdentity& identity = layout_.ranks()[rank].identity;
     if (!HostInScope(options_.scope, identity.host)) continue;
@@ -137,6 +138,14 @@ JobReport JobEngine::Finish() {
   disturbances_.Explain(report);
   NarrowToTimes(report);
   return report;
+}
+
+JobCharts JobEngine::Charts(const JobReport& report, std::optional<int64_t> now_ns) const {
+  JobCharts charts = charts_.Charts(layout_);
+  if (std::ranges::count(report.findings, FindingKind::kHang, &Finding::kind) > 0)
+    hangs_.Chart(now_ns, charts);
+  charts.host_pairs = network_.HostPairs(report);
+  return charts;
 }
 
 void JobEngine::NarrowToTimes(JobReport& report) const {

@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "analysis/clock_alignment.h"
@@ -44,6 +45,11 @@ class JobEngine {
   // What the scope's hosts and communicators pick out of it; empty if it names none.
   std::optional<Selection> Selected() const;
 
+  // What is drawn beside the report that was just made. `now_ns` is as for HangWatch::Findings.
+  JobCharts Charts(const JobReport& report, std::optional<int64_t> now_ns) const;
+  // Those of the windows analysed since the last call.
+  std::vector<WindowSummary> TakeWindows() { return std::exchange(windows_, {}); }
+
  private:
   void AnalyseNextWindow();
   void Analyse(const Window& window, bool in_scope);
@@ -62,6 +68,8 @@ class JobEngine {
   ClockAlignment clocks_;
   JobAnalysis analysis_;
   DisturbanceCutter disturbances_;
+  ChartRecorder charts_;
+  std::vector<WindowSummary> windows_;
   // The scope's bounds on the job's clock.
   std::optional<int64_t> from_ns_;
   std::optional<int64_t> to_ns_;

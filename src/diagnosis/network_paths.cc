@@ -14,6 +14,8 @@ constexpr size_t kMostPathsPerProcess = 1024;
 constexpr int64_t kIdlePathNs = 60 * kSecondNs;
 // The plugin gives a sign of life at least this often.
 constexpr int64_t kLongestBlockNs = kSecondNs;
+// A stretch with less of its path's bytes may be slow by chance.
+constexpr double kLeastStretchShare = 0.02;
 
 }  // namespace
 
@@ -77,6 +79,39 @@ std::vector<NetworkPath> NetworkPaths::Paths(const JobReport& report) const {
     }
   }
   return paths;
+}
+
+std::vector<HostPairChart> NetworkPaths::HostPairs(const JobReport& report) const {
+  const auto is_idle = [](const Sender& sender) { return sender.paths.empty(); };
+  if (!report.start_ns || !report.end_ns || std::ranges::all_of(senders_, is_idle)) return {};
+  const std::vector<NetworkPath> paths = Paths(report);
+  std::map<std::pair<std::string_view, std::string_view>, HostPairChart> pairs;
+  const auto pair_of = [&](const NetworkPath& path) -> HostPairChart& {
+    const std::string& from = report.ranks[path.sender].identity.host;
+    const std::string& to = report.ranks[path.receiver].identity.host;
+    return pairs.try_emplace({from, to}, from, to).first->second;
+  };
+  for (const NetworkPath& path : paths) {
+    const NetworkStretch sent = Total(path.series->stretches());
+    HostPairChart& pair = pair_of(path);
+    pair.bytes += sent.bytes;
+    pair.send_wait_s += sent.send_wait_s;
+  }
+  for (const PathPace& pace :
+       MeasurePaths(paths, report.ranks, *report.start_ns, *report.end_ns, false)) {
+    HostPairChart& pair = pair_of(*pace.path);
+    pair.time_ratio = std::max(pair.time_ratio, pace.ratio());
+    pair.worst_time_ratio = std::max(pair.worst_time_ratio, pace.ratio());
+    for (const NetworkStretch& stretch : pace.stretches) {
+      if (stretch.bytes < kLeastStretchShare * pace.sent.bytes) continue;
+      pair.worst_time_ratio = std::max(pair.worst_time_ratio,
+                                       stretch.seconds_per_byte() / pace.normal_seconds_per_byte);
+    }
+  }
+  std::vector<HostPairChart> charts;
+  charts.reserve(pairs.size());
+  for (auto& [hosts, pair] : pairs) charts.push_back(std::move(pair));
+  return charts;
 }
 
 void NetworkPaths::Explain(JobReport& report) const {

@@ -9,6 +9,7 @@
 
 #include "analysis/network_blame.h"
 #include "model/block.h"
+#include "model/job_charts.h"
 #include "model/job_report.h"
 
 namespace laggard {
@@ -26,6 +27,8 @@ class NetworkPaths {
   // Gives the report's slow collectives their suspects, and adds a finding where a path has been
   // far slower than its like all along. The report must still hold all ranks.
   void Explain(JobReport& report) const;
+  // What each host sent to each other. The report must still hold all ranks.
+  std::vector<HostPairChart> HostPairs(const JobReport& report) const;
 
  private:
   struct Sender {

@@ -225,22 +225,45 @@ std::optional<size_t> OddOneOut(const JobReport& job, const std::vector<Group>& 
   return odd;
 }
 
-}  // namespace
+struct Sides {
+  std::vector<Group> odd;  // the origins, or with none the odd one out
+  std::vector<Group> others;
+};
 
-std::optional<size_t> ExplainHang(ProfileIndex& index, Finding& finding) {
+Sides SidesOf(const ProfileIndex& index, const Finding& finding) {
   const std::vector<size_t> origins = index.Find(finding.ranks);
   std::vector<size_t> rest;
   for (size_t rank = 0; rank < index.job().ranks.size(); ++rank) {
     if (!std::ranges::binary_search(origins, rank)) rest.push_back(rank);
   }
-  std::vector<Group> odd = GroupByPosition(index, origins, finding);
-  std::vector<Group> others = GroupByPosition(index, rest, finding);
+  Sides sides{GroupByPosition(index, origins, finding), GroupByPosition(index, rest, finding)};
+  if (const auto i = finding.ranks.empty() ? OddOneOut(index.job(), sides.others) : std::nullopt) {
+    sides.odd.push_back(std::move(sides.others[*i]));
+    sides.others.erase(sides.others.begin() + *i);
+  }
+  return sides;
+}
+
+}  // namespace
+
+std::vector<HangStack> HangStacks(const ProfileIndex& index, const Finding& finding) {
+  const auto [odd, others] = SidesOf(index, finding);
+  std::vector<HangStack> stacks;
+  stacks.reserve(odd.size() + others.size());
+  for (const Group& group : odd) stacks.push_back({group.ranks, group.position.frames, true});
+  for (const Group& group : others) stacks.push_back({group.ranks, group.position.frames});
+  return stacks;
+}
+
+std::optional<size_t> ExplainHang(ProfileIndex& index, Finding& finding) {
+  const auto [odd, others] = SidesOf(index, finding);
   StackWriter writer(index, finding);
-  for (size_t i = 0; i < std::min(odd.size(), kMostGroupsShown); ++i) writer.Blame(odd[i]);
-  if (const auto i = finding.ranks.empty() ? OddOneOut(index.job(), others) : std::nullopt) {
-    odd.push_back(std::move(others[*i]));
-    others.erase(others.begin() + *i);
-    writer.SayWhere(odd.front(), "the odd one out, ");
+  for (size_t i = 0; i < std::min(odd.size(), kMostGroupsShown); ++i) {
+    if (finding.ranks.empty()) {
+      writer.SayWhere(odd[i], "the odd one out, ");
+    } else {
+      writer.Blame(odd[i]);
+    }
   }
   writer.SayWhereOthersAre(others);
   if (!odd.empty() && !others.empty()) writer.Contrast(odd.front(), others.front());

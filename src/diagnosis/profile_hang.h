@@ -11,4 +11,14 @@ namespace laggard {
 // if any has one.
 std::optional<size_t> ExplainHang(ProfileIndex& index, Finding& finding);
 
+// Ranks whose main threads stand in one place.
+struct HangStack {
+  std::vector<size_t> ranks;
+  std::vector<Frame> frames;  // the root first
+  bool odd = false;
+};
+
+// The stacks that ExplainHang words, the odd ones first.
+std::vector<HangStack> HangStacks(const ProfileIndex& index, const Finding& finding);
+
 }  // namespace laggard
