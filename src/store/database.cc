@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "store/clickhouse_address.h"
+
 namespace laggard::sql {
 
 Condition& Condition::And(std::string_view sql, Row values) {
@@ -36,6 +38,7 @@ std::string Selection::Sql(std::string_view source) const {
 }
 
 std::unique_ptr<Database> OpenDatabase(const std::string& address) {
+  if (IsClickHouseAddress(address)) return OpenClickHouse(address);
   // It is not quoted, since it may hold a password.
   if (address.empty() || address.find("://") != std::string::npos) {
     throw std::runtime_error("a store is a file's path, clickhouse://... or clickhouses://...");

@@ -25,8 +25,9 @@ struct Column {
 struct Table {
   std::string name;
   std::vector<Column> columns;
-  Texts key;              // its first column chooses the shard
-  std::string partition;  // in a table of large rows, the column by which they expire together
+  Texts key;                  // its first column chooses the shard
+  std::string partition;      // in a table of large rows, the column by which they expire together
+  bool many_writers = false;  // of one key
 };
 
 // SQL that both dialects read, with a "?" for each value. The text is always the program's own.
@@ -74,6 +75,7 @@ class Database {
 // `address` is as for OpenStore.
 std::unique_ptr<Database> OpenDatabase(const std::string& address);
 std::unique_ptr<Database> OpenDuckDbFile(const std::string& path);
+std::unique_ptr<Database> OpenClickHouse(const std::string& address);
 
 // The names, quoted and between commas.
 std::string NameList(std::span<const Column> columns);

@@ -85,8 +85,10 @@ Migration FirstVersion() {
                            {"gpu_index", kOptionalInteger},
                            {"gpu_pci_address"}},
                           {"job_key", "host", "gpu_uuid", "rank"}};
-  const Table documents = {
-      "documents", {{"topic"}, {"name"}, {"body"}, {"updated_ns", kInteger}}, {"topic", "name"}};
+  const Table documents = {.name = "documents",
+                           .columns = {{"topic"}, {"name"}, {"body"}, {"updated_ns", kInteger}},
+                           .key = {"topic", "name"},
+                           .many_writers = true};
   return {.tables = {jobs, incidents, pieces, gpu_uses, documents}};
 }
 
