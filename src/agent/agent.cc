@@ -5,19 +5,21 @@
 #include <sys/file.h>
 #include <sys/inotify.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <csignal>
 #include <thread>
 
 #include "agent/courtesy.h"
+#include "agent/ending_signals.h"
 #include "agent/node_recorder.h"
 #include "agent/rank_list.h"
+#include "agent/shipper.h"
+#include "agent/spool_sweeper.h"
 #include "agent/stack_profiler.h"
+#include "agent/users.h"
 #include "base/error.h"
 #include "base/file_descriptor.h"
 #include "base/unix_clock.h"
@@ -31,19 +33,10 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kPeriod = 1s;
 // Ranks come together, and one sample serves them all.
 constexpr auto kGatherTime = 50ms;
-
-// Slurm sends the signals that are meant for a job to all of its processes.
-int OpenSignals(bool is_in_job) {
-  for (const int signal : {SIGPIPE, SIGXFSZ, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
-  std::signal(SIGCHLD, SIG_DFL);
-  sigset_t ending;
-  sigemptyset(&ending);
-  sigaddset(&ending, SIGTERM);
-  sigaddset(&ending, SIGINT);
-  if (is_in_job) std::signal(SIGHUP, SIG_IGN);
-  sigprocmask(SIG_BLOCK, &ending, nullptr);
-  return signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
-}
+// The end of a job waits for it.
+constexpr auto kLongestDrain = 3s;
+constexpr auto kSweepPeriod = 10s;
+constexpr auto kQuietBeforeSweep = 60s;
 
 void AllowManyFiles() {
   rlimit files{};
@@ -59,7 +52,7 @@ class Agent {
         options_(options),
         folder_(CanonicalFolder(settings.folder)),
         node_folder_(NodeFolder(options)),
-        signals_(OpenSignals(settings.ends_with_runs)),
+        signals_(OpenEndingSignals(settings.ends_with_runs)),
         changes_(inotify_init1(IN_CLOEXEC | IN_NONBLOCK)),
         courtesy_(settings.ends_with_runs),
         rank_list_(folder_) {}
@@ -77,6 +70,9 @@ class Agent {
   };
 
   void TakeOffice();
+  void StartShipping();
+  void Ship();
+  bool SweepsLastJob();
   std::vector<Marker> Markers() const;
   bool HasRuns(std::span<const Marker> markers) const;
   void Sample(std::vector<RankProcess> ranks);
@@ -87,15 +83,20 @@ class Agent {
   const Options& options_;
   const std::string folder_;
   const std::string node_folder_;
+  const std::string user_ = UserName(geteuid());
+  const UserSpool spool_{settings_.spool};
   const FileDescriptor signals_;
   const FileDescriptor changes_;
   Courtesy courtesy_;
   RankList rank_list_;
   std::optional<OwnMarker> marker_;
   std::optional<Sampling> sampling_;
+  std::optional<Shipper> shipper_;
+  std::optional<RuleKeeper> rules_;
   std::vector<RankProcess> ranks_;
   Clock::time_point next_sample_;
   Clock::time_point next_look_;
+  Clock::time_point next_sweep_ = Clock::now() + kSweepPeriod;
 };
 
 void Agent::TakeOffice() {
@@ -118,6 +119,42 @@ void Agent::TakeOffice() {
                                        " must name a local folder of this user's");
   }
   inotify_add_watch(changes_.number(), node_folder_.c_str(), IN_MOVED_TO);
+}
+
+void Agent::StartShipping() {
+  if (settings_.source.servers.empty()) return;
+  ShipperSettings shipping{
+      .servers = settings_.source.servers, .client = settings_.source.client, .say = settings_.say};
+  if (!settings_.spool.empty()) {
+    shipping.spools = {settings_.is_sites ? folder_ : settings_.spool};
+  }
+  // What ranks wrote while no agent ran is shipped too, but not a run's older neighbours.
+  if (!settings_.ends_with_runs && folder_ != "/" &&
+      (settings_.spool.empty() || !IsWithin(folder_, settings_.spool))) {
+    shipping.folders = {folder_};
+    shipping.hosts = {HostName(options_)};
+  }
+  shipping.describe = [this](const std::filesystem::path& folder) {
+    if (!IsWithin(folder.native(), spool_.jobs())) return JobIdentity{.user = OwnerName(folder)};
+    JobIdentity job = spool_.LabelsOf(folder.filename());
+    job.user = user_;
+    return job;
+  };
+  shipper_.emplace(std::move(shipping));
+}
+
+// Only markers that this user owns are read, so the ranks are this user's whatever they claim.
+void Agent::Ship() {
+  if (!shipper_) return;
+  std::vector<ShippedRank> ranks;
+  for (const RankProcess& rank : ranks_) ranks.emplace_back(rank, rank.labels).details.user = user_;
+  shipper_->SetRanks(std::move(ranks));
+}
+
+bool Agent::SweepsLastJob() {
+  if (settings_.spool.empty() || Clock::now() < next_sweep_) return false;
+  next_sweep_ = Clock::now() + kSweepPeriod;
+  return !SweepSpool(spool_, ranks_, kQuietBeforeSweep) && ranks_.empty();
 }
 
 std::vector<Marker> Agent::Markers() const {
@@ -154,6 +191,8 @@ void Agent::ReleaseEndedRuns(std::span<const Marker> markers) {
     if (is_last && sampling_ && sampling_->stacks.IsWritingLastStretches()) {
       next_look_ = std::min(next_look_, Clock::now() + kGatherTime);
     } else {
+      // Slurm kills what is left of a step as soon as its tasks have ended.
+      if (is_last && shipper_) shipper_->Drain(kLongestDrain);
       RemoveMarker(node_folder_, run);
     }
   }
@@ -175,6 +214,10 @@ bool Agent::Wait() {
 
 void Agent::Run() {
   TakeOffice();
+  if (settings_.follows_rules) {
+    rules_.emplace(settings_.source, node_folder_, settings_.spool, settings_.say);
+  }
+  StartShipping();
   settings_.say("the agent serves the runs under " + folder_);
   do {
     if (!marker_->IsInPlace()) TakeOffice();
@@ -183,14 +226,25 @@ void Agent::Run() {
     std::vector<RankProcess> ranks =
         is_needed ? rank_list_.Update(markers) : std::vector<RankProcess>();
     if (ranks != ranks_ || Clock::now() >= next_sample_) Sample(std::move(ranks));
+    Ship();
     ReleaseEndedRuns(markers);
+    if (SweepsLastJob() && settings_.is_sites) {
+      marker_.reset();
+      return RemoveEmptySpool(spool_);
+    }
     if (is_needed) continue;
     // A run that began just now may have seen this agent, and started none.
     marker_.reset();
     if (!HasRuns(Markers())) return;
     TakeOffice();
   } while (Wait());
-  Sample({});
+  // The site's rules outlast a restart. A user who ends the agent wants no more recordings.
+  if (rules_) {
+    rules_.reset();
+    unlink(ControlPath(node_folder_).c_str());
+  }
+  Sample({});  // the shipper is not told: the ranks live on, for the next agent
+  if (shipper_) shipper_->Drain(kLongestDrain);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "agent/rule_keeper.h"
 #include "config/options.h"
 
 namespace laggard {
@@ -12,11 +13,18 @@ struct AgentSettings {
   // For one that `laggard run` starts: it ends when no run that it serves is left.
   bool ends_with_runs = false;
   std::function<void(const std::string& text)> say;
+  std::string spool;  // in which its user's jobs record until they are shipped; may be empty
+  // For the child of a site's agent: it has only its user's part of the spool, and ends when that
+  // is empty.
+  bool is_sites = false;
+  bool follows_rules = false;
+  RuleSource source;  // its servers are also shipped to
 };
 
-// Samples the node and its ranks into their recordings until SIGTERM or SIGINT. Throws InputError
-// if the node folder cannot be used, or another agent serves the same folder. Call it before
-// starting any thread, and end the process with _exit, since threads may be stuck in a driver.
+// Samples the node and its ranks into their recordings, and ships those, until SIGTERM or SIGINT.
+// Throws InputError if the node folder cannot be used, or another agent serves the same folder.
+// Call it before starting any thread, and end the process with _exit, since threads may be stuck in
+// a driver.
 void RunAgent(const AgentSettings& settings, const Options& options);
 
 // The form in which agents, runs and ranks compare folders. It need not exist.

@@ -20,8 +20,12 @@ std::optional<RankProcess> RankList::Accept(const Marker& marker) {
   if (!note.process.pid || recording::IdentifyFolder(marker.folder) != note.folder) {
     return std::nullopt;
   }
-  return RankProcess{std::move(note.process), marker.pid > 0 ? marker.pid : --last_unseen_pid_,
-                     marker.folder};
+  return RankProcess{std::move(note.process),
+                     marker.pid > 0 ? marker.pid : --last_unseen_pid_,
+                     marker.folder,
+                     std::move(note.labels),
+                     note.stacks,
+                     note.cuda};
 }
 
 std::vector<RankProcess> RankList::Update(std::span<const Marker> markers) {

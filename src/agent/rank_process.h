@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 
+#include "model/fleet.h"
 #include "model/process.h"
 
 namespace laggard {
@@ -12,6 +13,9 @@ struct RankProcess {
   Process process;               // as in its recording
   int64_t pid = 0;               // as the agent sees it
   std::filesystem::path folder;  // into which it records
+  JobIdentity labels;            // only its job's name, partition and array id
+  bool stacks = true;            // may be sampled
+  bool cuda = false;             // is being profiled
 
   bool operator==(const RankProcess&) const = default;
 };

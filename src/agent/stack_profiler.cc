@@ -74,8 +74,11 @@ void StackProfiler::Tick(std::span<const RankProcess> ranks) {
   std::erase_if(state.left, [](const auto& rank) { return rank.expired(); });
   for (const RankProcess& rank : ranks) {
     if (std::ranges::count(state.ranks, rank, &RankStacks::rank) > 0) continue;
-    const auto added = state.ranks.emplace_back(std::make_shared<RankStacks>(rank, state.options));
-    if (state.options.stacks) state.threads.Start([added] { added->SampleSteadily(); });
+    Options options = state.options;
+    options.stacks &= rank.stacks;
+    if (rank.cuda) options.cuda_profile = "kernels";
+    const auto added = state.ranks.emplace_back(std::make_shared<RankStacks>(rank, options));
+    if (options.stacks) state.threads.Start([added] { added->SampleSteadily(); });
     state.threads.Start([added] { added->ServeRequests(); });
   }
   if (!std::exchange(state.reads_requests, true))

@@ -10,7 +10,7 @@
 #include <system_error>
 
 #include "base/file_descriptor.h"
-#include "recording/rank_note.h"
+#include "plugin/identity.h"
 
 namespace laggard::plugin {
 namespace {
@@ -41,12 +41,14 @@ bool HasMpiLauncher() {
 
 }  // namespace
 
-Announcer::Announcer(const Options& options, std::string node_folder, Process process)
+Announcer::Announcer(const Options& options, std::string node_folder, const Process& process)
     : is_on_(options.agent),
-      permits_tracing_(options.stacks),
       has_mpi_launcher_(HasMpiLauncher()),
       node_folder_(std::move(node_folder)),
-      process_(std::move(process)) {}
+      note_{.process = process,
+            .labels = DescribeJob(process),
+            .stacks = options.stacks,
+            .cuda = options.cuda_profile != kCudaProfiles.front()} {}
 
 void Announcer::Refresh(const std::string& folder) {
   const auto now = std::chrono::steady_clock::now();
@@ -59,11 +61,12 @@ void Announcer::Refresh(const std::string& folder) {
   const std::optional<recording::FolderId> id = recording::IdentifyFolder(folder);
   if (!id || realpath(folder.c_str(), canonical.data()) == nullptr) return;
   canonical_folder_ = canonical.data();
+  note_.folder = *id;
   ReadMarkers(node_folder_, nullptr);  // where no agent runs, nobody else removes the dead's
   PermitAgent();
   try {
-    marker_.emplace(node_folder_, Marker{MarkerKind::kRank, canonical_folder_,
-                                         recording::Encode(recording::RankNote{*id, process_})});
+    marker_.emplace(node_folder_,
+                    Marker{MarkerKind::kRank, canonical_folder_, recording::Encode(note_)});
   } catch (const std::system_error&) {
     next_ = now + 20 * kAnnouncerPause;
   }
@@ -71,7 +74,7 @@ void Announcer::Refresh(const std::string& folder) {
 
 // Under Yama, only a process's ancestors may read its memory unless it names another.
 void Announcer::PermitAgent() {
-  if (!permits_tracing_) return;
+  if (!note_.stacks) return;
   const std::vector<Marker> agents = ReadMarkers(node_folder_, nullptr, MarkerKind::kAgent);
   const Marker* agent = AgentFor(canonical_folder_, agents);
   if (agent == nullptr || agent->pid == 0 || agent->pid == permitted_pid_) return;

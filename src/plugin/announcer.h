@@ -8,6 +8,7 @@
 #include "config/node_folder.h"
 #include "config/options.h"
 #include "model/process.h"
+#include "recording/rank_note.h"
 
 namespace laggard::plugin {
 
@@ -15,7 +16,7 @@ namespace laggard::plugin {
 // the process is then simply not sampled.
 class Announcer {
  public:
-  Announcer(const Options& options, std::string node_folder, Process process);
+  Announcer(const Options& options, std::string node_folder, const Process& process);
 
   // Call it after each write into `folder` that succeeded. It acts at most twice a second.
   void Refresh(const std::string& folder);
@@ -24,10 +25,9 @@ class Announcer {
   void PermitAgent();
 
   const bool is_on_;
-  const bool permits_tracing_;
   const bool has_mpi_launcher_;
   const std::string node_folder_;
-  const Process process_;
+  recording::RankNote note_;
   std::string canonical_folder_;
   std::optional<OwnMarker> marker_;
   int64_t permitted_pid_ = 0;

@@ -121,6 +121,17 @@ Process DescribeProcess(const Options& options, int rank_count) {
   return process;
 }
 
+JobIdentity DescribeJob(const Process& process) {
+  JobIdentity job{.id = JobIdOf(process), .slurm = process.slurm};
+  if (process.slurm.job.empty()) return job;
+  job.name = Variable("SLURM_JOB_NAME");
+  job.partition = Variable("SLURM_JOB_PARTITION");
+  if (const std::string array = Variable("SLURM_ARRAY_JOB_ID"); !array.empty()) {
+    job.array_id = array + "_" + Variable("SLURM_ARRAY_TASK_ID");
+  }
+  return job;
+}
+
 std::optional<uint64_t> OtherThreadsIoBytes() {
   const std::optional<uint64_t> own = IoBytes("/proc/thread-self/io");
   const std::optional<uint64_t> all = IoBytes("/proc/self/io");

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "model/fleet.h"
 #include "recording/fields.h"
 #include "recording/messages.h"
 
@@ -25,6 +26,9 @@ inline std::optional<FolderId> IdentifyFolder(const std::string& path) {
 struct RankNote {
   FolderId folder;  // into which it has written
   Process process;
+  JobIdentity labels;  // only its name, partition and array id
+  bool stacks = true;  // may be sampled
+  bool cuda = false;   // is being profiled
 };
 
 inline std::string Encode(const RankNote& note) {
@@ -32,6 +36,11 @@ inline std::string Encode(const RankNote& note) {
   PutVarint(content, note.folder.first);
   PutVarint(content, note.folder.second);
   PutField(content, 1, Encode(Identity{.process = note.process}));
+  PutField(content, 2, note.labels.name);
+  PutField(content, 3, note.labels.partition);
+  PutField(content, 4, note.labels.array_id);
+  if (!note.stacks) PutField(content, 5, "");
+  if (note.cuda) PutField(content, 6, "");
   return content;
 }
 
@@ -45,6 +54,13 @@ inline void Decode(std::string_view content, RankNote& note) {
   Identity identity;
   Decode(content, identity);
   note.process = std::move(identity.process);
+  while (cursor.NextField(tag, content)) {
+    if (tag == 2) note.labels.name = content;
+    if (tag == 3) note.labels.partition = content;
+    if (tag == 4) note.labels.array_id = content;
+    if (tag == 5) note.stacks = false;
+    if (tag == 6) note.cuda = true;
+  }
 }
 
 }  // namespace laggard::recording

@@ -5,7 +5,7 @@ target_include_directories(laggard_cuda_objects PUBLIC ${PROJECT_SOURCE_DIR}/src
 target_link_libraries(laggard_cuda_objects PRIVATE nvidia_headers)
 
 add_library(laggard_cuda MODULE $<TARGET_OBJECTS:laggard_cuda_objects>
-  "$<FILTER:$<TARGET_OBJECTS:laggard_plugin_objects>,INCLUDE,/(background|identity)\\.cc\\.o$>")
+  "$<FILTER:$<TARGET_OBJECTS:laggard_plugin_objects>,INCLUDE,/(background|decision|identity)\\.cc\\.o$>")
 add_dependencies(laggard_cuda laggard_plugin_objects)
 laggard_injected_library(laggard_cuda laggard-cuda)
 

@@ -13,6 +13,7 @@
 #include "config/options.h"
 #include "plugin/abi/profiler.h"
 #include "plugin/background.h"
+#include "plugin/decision.h"
 #include "plugin/identity.h"
 #include "plugin/nccl/recorder.h"
 
@@ -59,7 +60,7 @@ bool SharedMemoryIsShort(const Membership& membership) {
 }
 
 Recorder* StartRecorder(const Membership& membership) {
-  Options options = ReadOptions();
+  Options options = DecideOptions();
   options.network_steps = takes_network_steps;
   if (!options.enable) {
     for (const std::string& warning : options.warnings) PrintWarning(warning);

@@ -4,7 +4,7 @@ target_link_libraries(laggard_fake_nccl PUBLIC ${CMAKE_DL_LIBS})
 
 file(GLOB tests CONFIGURE_DEPENDS ../*_test.cc)
 laggard_test(plugin_test SOURCES ${tests} plugin_fixture.cc fake_system.cc
-  LINK laggard_fake_nccl laggard_recording nlohmann_json::nlohmann_json)
+  LINK laggard_config laggard_fake_nccl laggard_recording nlohmann_json::nlohmann_json)
 set_target_properties(plugin_test PROPERTIES ENABLE_EXPORTS ON)
 target_compile_definitions(plugin_test PRIVATE LAGGARD_READELF="${CMAKE_READELF}")
 add_dependencies(plugin_test product)
@@ -22,7 +22,10 @@ endforeach()
 # All that runs in the job's process, as one unit for each sanitizer. They are kept out of the
 # compile commands, where each would be linted again.
 get_target_property(in_process laggard_plugin_objects SOURCES)
-list(APPEND in_process ../../config/options.cc ../../config/node_folder.cc)
+list(APPEND in_process ../../base/host_list.cc ../../model/fleet.cc)
+foreach(name control_file node_folder options rules small_file spool)
+  list(APPEND in_process ../../config/${name}.cc)
+endforeach()
 foreach(name frame messages new_identity operation_columns segment_files writer)
   list(APPEND in_process ../../recording/${name}.cc)
 endforeach()

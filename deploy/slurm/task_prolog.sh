@@ -1,0 +1,43 @@
+#!/bin/sh
+# Slurm's TaskProlog. It offers the Laggard plugin to every task; the agent's rules decide whether
+# that records. It always exits with 0, prints only "export" lines, and looks only at the two
+# libraries, which should lie on a local disk. To add it to a TaskProlog of your own, call it there.
+set +eu
+trap 'exit 0' EXIT
+exec 2>/dev/null
+
+lib=/opt/laggard/lib
+
+# Slurm reads each line as a command, so a value must not hold a second one.
+newline='
+'
+case $NCCL_PROFILER_PLUGIN$LD_LIBRARY_PATH$SLURM_JOB_ID$SLURM_RESTART_COUNT in
+  *"$newline"*) exit 0 ;;
+esac
+
+# The steps of a batch job inherit the stamp, and so follow the rules of the same moment.
+job=$SLURM_JOB_ID.${SLURM_RESTART_COUNT:-0}
+case $LAGGARD_JOB_START in
+  "$job":*) ;;
+  *) now=$(command -p date +%s) && printf 'export LAGGARD_JOB_START=%s:%s\n' "$job" "$now" ;;
+esac
+
+# NCCL loads one profiler plugin, and CUDA one injected library. Another's is left alone.
+plugin=libnccl-profiler-laggard.so
+[ "${NCCL_PROFILER_PLUGIN:-$plugin}" = $plugin ] && [ -r "$lib/$plugin" ] || exit 0
+
+# NCCL 2.27.3 cannot load a plugin by its path. Slurm cuts a line that is too long for it.
+case :$LD_LIBRARY_PATH: in
+  *:"$lib":*) ;;
+  *)
+    if [ $((${#LD_LIBRARY_PATH} + ${#lib})) -lt 4000 ]; then
+      printf 'export LD_LIBRARY_PATH=%s\n' "${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$lib"
+    else
+      plugin=$lib/$plugin
+    fi
+    ;;
+esac
+[ -n "$NCCL_PROFILER_PLUGIN" ] || printf 'export NCCL_PROFILER_PLUGIN=%s\n' "$plugin"
+if [ -z "$CUDA_INJECTION64_PATH" ] && [ -r "$lib/liblaggard-cuda.so" ]; then
+  printf 'export CUDA_INJECTION64_PATH=%s\n' "$lib/liblaggard-cuda.so"
+fi
