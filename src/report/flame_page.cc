@@ -15,13 +15,6 @@ namespace {
 
 using nlohmann::json;
 
-std::string_view ClassOf(FrameKind kind) {
-  constexpr auto kClasses = std::to_array<std::string_view>(
-      {"thread", "python", "native", "operator", "call", "kernel", "copy", "instruction", "stall"});
-  const auto index = static_cast<size_t>(kind);
-  return index < kClasses.size() ? kClasses[index] : "native";
-}
-
 std::vector<std::string> Facts(const FlameGraph& graph) {
   std::vector<std::string> facts;
   if (graph.job) facts.push_back("job " + *graph.job);
@@ -37,7 +30,7 @@ std::vector<std::string> Facts(const FlameGraph& graph) {
 std::string Data(const FlameGraph& graph) {
   json frames = json::array();
   for (const Frame& frame : graph.frames)
-    frames.push_back(json::array({FlameName(frame), frame.file, ClassOf(frame.kind)}));
+    frames.push_back(json::array({FlameName(frame), frame.file, FlameClass(frame.kind)}));
   json nodes = json::array();
   for (size_t i = 1; i < graph.nodes.size(); ++i) {
     const FlameGraph::Node& node = graph.nodes[i];
@@ -58,6 +51,13 @@ std::string Data(const FlameGraph& graph) {
 }
 
 }  // namespace
+
+std::string_view FlameClass(FrameKind kind) {
+  constexpr auto kClasses = std::to_array<std::string_view>(
+      {"thread", "python", "native", "operator", "call", "kernel", "copy", "instruction", "stall"});
+  const auto index = static_cast<size_t>(kind);
+  return index < kClasses.size() ? kClasses[index] : "native";
+}
 
 std::string FlamePage(const FlameGraph& graph) {
   return fmt::format(fmt::runtime(kFlameHtml), fmt::arg("style", kFlameStyle),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "model/flame_graph.h"
 
@@ -22,5 +23,8 @@ std::string FlameTitle(const FlameGraph& graph);
 
 // A frame's name as valid and printable UTF-8, with a mark before that of a copy.
 std::string FlameName(const Frame& frame);
+
+// The word for a kind of frame in a page's data: "python", "kernel".
+std::string_view FlameClass(FrameKind kind);
 
 }  // namespace laggard
