@@ -26,4 +26,5 @@ set_target_properties(toy_nccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BIN
 add_dependencies(stacks_test toy_nccl)
 
 add_subdirectory(scenarios)
+add_subdirectory(shipping)
 add_subdirectory(mcp)
