@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 #include <set>
@@ -12,6 +13,8 @@
 #include "cli/command.h"
 #include "cli/inputs.h"
 #include "cli/reporting.h"
+#include "config/token.h"
+#include "http/url.h"
 #include "mcp/stdio_transport.h"
 
 namespace laggard {
@@ -48,7 +51,7 @@ AnalyzedInputs AnalyzeOrExplain(const std::vector<std::string>& paths) {
 }
 
 // The jobs under some paths, analysed when first asked for and again once a file has changed.
-class PathJobs : public mcp::JobSource {
+class PathJobs : public mcp::CatalogueSource {
  public:
   explicit PathJobs(std::vector<std::string> paths) : paths_(std::move(paths)) {}
 
@@ -78,7 +81,24 @@ class PathJobs : public mcp::JobSource {
   std::vector<std::unique_ptr<ProfileSource>> profiles_;
 };
 
+bool IsUrl(const std::string& text) {
+  return text.starts_with("http://") || text.starts_with("https://");
+}
+
+int RelayTo(std::string url) {
+  constexpr std::string_view kEndpoint = "/mcp";
+  if (http::ParseUrl(url).path.ends_with(kEndpoint)) url.erase(url.rfind(kEndpoint));
+  const Options options = ReadOptions();
+  http::Client server(url, {ReadToken(options), options.ca_file, std::chrono::minutes(2)});
+  mcp::RelayLines(std::cin, std::cout, server);
+  return 0;
+}
+
 int RunMcp(const std::vector<std::string>& paths) {
+  if (std::ranges::any_of(paths, IsUrl)) {
+    if (paths.size() > 1) throw std::invalid_argument("mcp takes either one URL, or paths");
+    return RelayTo(paths.front());
+  }
   for (const std::string& path : paths) {
     // One that is absent may be made later, by the job's first run.
     std::error_code absent;
@@ -94,7 +114,9 @@ int RunMcp(const std::vector<std::string>& paths) {
 
 Action DeclareMcp(Flags& flags) {
   const auto paths = std::make_shared<std::vector<std::string>>();
-  flags.Option("path", *paths, "Files and folders, as for analyze; a client can read no others");
+  flags.Option(
+      "path", *paths,
+      "Files and folders, as for analyze, or the URL of a server; a client can read no others");
   return [paths] { return RunMcp(*paths); };
 }
 

@@ -15,7 +15,6 @@
 #include <thread>
 
 #include "base/file_descriptor.h"
-#include "base/text.h"
 #include "http/channel.h"
 #include "http/url.h"
 
@@ -24,15 +23,6 @@ namespace {
 
 constexpr int kBacklog = 65535;  // the kernel cuts it to net.core.somaxconn
 constexpr std::chrono::milliseconds kPauseAfterFailedAccept{20};
-
-Authority ListeningAddress(const std::string& text) {
-  const std::optional<Authority> address = ParseAuthority(text);
-  if (!address || !address->port) {
-    throw std::invalid_argument("cannot listen on '" + Printable(text) +
-                                "': expected HOST:PORT, such as 127.0.0.1:7433");
-  }
-  return *address;
-}
 
 void SetOption(int socket, int level, int name, int value) {
   setsockopt(socket, level, name, &value, sizeof value);

@@ -47,6 +47,11 @@ std::string LowerCase(std::string_view text) {
   return lower;
 }
 
+std::string_view Header(const Request& request, const std::string& name) {
+  const auto found = request.headers.find(name);
+  return found == request.headers.end() ? std::string_view() : found->second;
+}
+
 std::string PercentEncoded(std::string_view text) {
   constexpr std::string_view kDigits = "0123456789ABCDEF";
   std::string encoded;
@@ -94,6 +99,15 @@ std::optional<Authority> ParseAuthority(std::string_view text) {
   authority.port = ParseNumber<uint16_t>(text.substr(1));
   if (text.front() != ':' || !authority.port) return std::nullopt;
   return authority;
+}
+
+Authority ListeningAddress(const std::string& text) {
+  const std::optional<Authority> address = ParseAuthority(text);
+  if (!address || !address->port) {
+    throw std::invalid_argument("cannot listen on '" + Printable(text) +
+                                "': expected HOST:PORT, such as 127.0.0.1:7433");
+  }
+  return *address;
 }
 
 std::string Format(const Authority& authority) {

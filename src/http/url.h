@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "http/message.h"
+
 namespace laggard::http {
 
 struct Authority {
@@ -15,6 +17,8 @@ struct Authority {
 
 // Reads "host", "host:80" or "[::1]:80".
 std::optional<Authority> ParseAuthority(std::string_view text);
+// The same, with a port. Throws std::invalid_argument.
+Authority ListeningAddress(const std::string& text);
 std::string Format(const Authority& authority);
 bool IsIpAddress(const std::string& host);
 // "localhost", or an address that only this machine can reach.
@@ -34,6 +38,9 @@ struct Url {
 Url ParseUrl(std::string_view text);
 // The proxy that the environment names for `url`. Loopback is never reached through one.
 std::optional<Url> ProxyFor(const Url& url);
+
+// Empty if the request has none of that name, which is given in lower case.
+std::string_view Header(const Request& request, const std::string& name);
 
 std::string LowerCase(std::string_view text);
 

@@ -32,7 +32,7 @@ std::optional<Value> Given(const Json& arguments, const char* name) {
 }
 
 NamedJob ChosenJob(const Json& arguments, JobSource& source) {
-  return FindJob(source.Read().jobs, arguments.at("job").get<std::string>());
+  return source.Find({arguments.at("job").get<std::string>()}).front();
 }
 
 // The items from `offset` on. Nulls stand for those that are sure to be cut, and keep the count.
@@ -83,12 +83,25 @@ Json JobJson(const NamedJob& job) {
   part.findings.clear();
   part.checks.clear();
   Json json = AsReported(part);
-  const std::vector<Finding>& findings = job.report->findings;
-  json["id"] = job.name;
   json["job"] = job.name;
   json["ranks_seen"] = job.report->ranks.size();
-  json["finding_count"] = findings.size();
-  json["top_finding"] = findings.empty() ? Json() : Json(findings.front().summary);
+  return json;
+}
+
+Json ListedJobJson(const ListedJob& job) {
+  const auto known = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  Json json = AsReported({.simulated = job.simulated,
+                          .world_size = job.world_size,
+                          .start_ns = job.start_ns,
+                          .end_ns = job.end_ns,
+                          .slowdown = job.slowdown,
+                          .gpu_hours_lost = job.gpu_hours_lost,
+                          .no_verdict = job.no_verdict});
+  json["id"] = job.name;
+  json["finding_count"] = job.finding_count;
+  json["top_finding"] = known(job.top_finding);
+  json["user"] = known(job.user);
+  json["state"] = known(job.state);
   return json;
 }
 
@@ -235,13 +248,10 @@ Json FunctionsBy(const FlameGraph& graph, std::vector<FunctionTime> times, const
 }  // namespace
 
 Json ListJobs(const Json& arguments, JobSource& source) {
-  const Catalogue& catalogue = source.Read();
-  const std::optional<std::string> name = Given<std::string>(arguments, "job");
-  const std::vector<NamedJob> jobs =
-      name ? MatchJobs(catalogue.jobs, *name) : NameJobs(catalogue.jobs);
-  Json answer = Json::parse(JsonReport({}, catalogue.problems));
+  const auto [jobs, problems] = source.List(Given<std::string>(arguments, "job"));
+  Json answer = Json::parse(JsonReport({}, problems));
   answer["job_count"] = jobs.size();
-  answer["jobs"] = Page(jobs, arguments, JobJson);
+  answer["jobs"] = Page(jobs, arguments, ListedJobJson);
   return answer;
 }
 
@@ -353,11 +363,9 @@ Json GetFlamegraphSummary(const Json& arguments, JobSource& source) {
 }
 
 Json CompareRuns(const Json& arguments, JobSource& source) {
-  const Catalogue& catalogue = source.Read();
   std::vector<Run> runs;
   Json runs_json = Json::array();
-  for (const Json& name : arguments.at("jobs")) {
-    const NamedJob job = FindJob(catalogue.jobs, name.get<std::string>());
+  for (const NamedJob& job : source.Find(arguments.at("jobs").get<std::vector<std::string>>())) {
     if (std::ranges::count(runs, job.name, &Run::path) > 0)
       throw std::invalid_argument(fmt::format("`jobs` names {} twice", job.name));
     runs.push_back({job.name, *job.report});

@@ -3,64 +3,24 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <stdexcept>
 
+#include "mcp/json_rpc.h"
 #include "mcp/tools.h"
 
 namespace laggard::mcp {
 namespace {
 
-constexpr int kMostDepth = 32;
 constexpr size_t kMostInBatch = 32;
-constexpr size_t kMostEchoedBytes = 100;
 constexpr int kCacheMs = 3'600'000;
 
-// From this revision on there is no handshake, and each request names its revision in `_meta`.
-constexpr std::string_view kStatelessVersion = "2026-07-28";
-constexpr std::array<std::string_view, 4> kHandshakeVersions = {"2025-11-25", "2025-06-18",
-                                                                "2025-03-26", "2024-11-05"};
-constexpr const char* kVersionKey = "io.modelcontextprotocol/protocolVersion";
 constexpr const char* kCapabilitiesKey = "io.modelcontextprotocol/clientCapabilities";
 constexpr const char* kServerKey = "io.modelcontextprotocol/serverInfo";
-
-enum class ErrorCode : int16_t {
-  kParse = -32700,
-  kInvalidRequest = -32600,
-  kUnknownMethod = -32601,
-  kInvalidParams = -32602,
-  kUnsupportedVersion = -32022,
-};
-
-struct ProtocolError : std::runtime_error {
-  ProtocolError(ErrorCode code, const std::string& message, std::string requested_version = "")
-      : std::runtime_error(message), code(code), requested_version(std::move(requested_version)) {}
-
-  ErrorCode code;
-  std::string requested_version;
-};
-
-// Null where `object` lacks it, or is no object.
-const Json& Member(const Json& object, const char* name) {
-  static const Json absent;
-  const auto found = object.find(name);
-  return found == object.end() ? absent : *found;
-}
 
 std::string TextMember(const Json& object, const char* name) {
   const Json& value = Member(object, name);
   if (value.is_string()) return Clipped(value.get<std::string>(), kMostEchoedBytes);
   throw ProtocolError(ErrorCode::kInvalidParams, fmt::format("`{}` must be a string", name));
-}
-
-bool HasHandshake(std::string_view version) {
-  return std::ranges::count(kHandshakeVersions, version) > 0;
-}
-
-Json SupportedVersions() {
-  Json versions = kHandshakeVersions;
-  versions.insert(versions.begin(), kStatelessVersion);
-  return versions;
 }
 
 Json ServerInfo() { return {{"name", "laggard"}, {"version", LAGGARD_VERSION}}; }
@@ -153,18 +113,6 @@ Json ResultOf(const std::string& method, const Json& params, JobSource& source) 
   return result;
 }
 
-// MCP leaves out an id that could not be read, where JSON-RPC would give null.
-Json ErrorReply(const ProtocolError& error, const Json& id = nullptr) {
-  Json reply = {{"jsonrpc", "2.0"}};
-  if (!id.is_null()) reply["id"] = id;
-  reply["error"] = {{"code", error.code}, {"message", error.what()}};
-  if (error.code == ErrorCode::kUnsupportedVersion) {
-    reply["error"]["data"] = {{"supported", SupportedVersions()},
-                              {"requested", error.requested_version}};
-  }
-  return reply;
-}
-
 // Null if none is due.
 Json ReplyToOne(const Json& message, JobSource& source) {
   const bool is_response =
@@ -196,21 +144,6 @@ Json ReplyToBatch(const Json& batch, JobSource& source) {
       replies.push_back(std::move(reply));
   }
   return replies;
-}
-
-Json Parse(std::string_view text) {
-  if (text.size() > kMostMessageBytes) {
-    throw ProtocolError(ErrorCode::kInvalidRequest,
-                        fmt::format("the message is longer than {} bytes", kMostMessageBytes));
-  }
-  const auto bound_depth = [](int depth, Json::parse_event_t, Json&) {
-    if (depth <= kMostDepth) return true;
-    throw ProtocolError(ErrorCode::kInvalidRequest,
-                        fmt::format("the message is nested deeper than {}", kMostDepth));
-  };
-  Json message = Json::parse(text, bound_depth, /*allow_exceptions=*/false);
-  if (message.is_discarded()) throw ProtocolError(ErrorCode::kParse, "the message is not JSON");
-  return message;
 }
 
 }  // namespace

@@ -6,6 +6,8 @@
 #include <sstream>
 
 #include "base/time.h"
+#include "http/server.h"
+#include "mcp/http_transport.h"
 #include "mcp/shape.h"
 #include "mcp/stdio_transport.h"
 
@@ -14,7 +16,7 @@ namespace {
 
 using testing::HasSubstr;
 
-class Mcp : public testing::Test, public JobSource {
+class Mcp : public testing::Test, public CatalogueSource {
  protected:
   const Catalogue& Read() override { return catalogue; }
   FlameGraph Flame(const JobReport&, const FlameRequest&) override { return graph; }
@@ -193,6 +195,53 @@ TEST_F(Mcp, CountsRecursionOnceAndInstructionsAsTheirKernel) {
   Json top = Answer("get_flamegraph_summary", R"({"job":"1","total":true})")["functions"][0];
   EXPECT_EQ(top["self_s"], 2);
   EXPECT_EQ(top["total_s"], 5);
+}
+
+std::string Stateless(const std::string& method, const std::string& version = "2026-07-28") {
+  return R"({"jsonrpc":"2.0","id":7,"method":")" + method +
+         R"(","params":{"name":"list_jobs","_meta":{"io.modelcontextprotocol/protocolVersion":")" +
+         version + R"(","io.modelcontextprotocol/clientCapabilities":{}}}})";
+}
+
+TEST_F(Mcp, OverHttpHoldsHeadersAgainstTheBody) {
+  const auto post = [&](const std::string& body, const char* version, const char* method = "",
+                        const char* name = "") {
+    const http::Response response = AnswerPost(
+        {.headers = {{"mcp-protocol-version", version}, {"mcp-method", method}, {"mcp-name", name}},
+         .body = body},
+        *this);
+    const Json reply = response.body.empty() ? Json::object() : Json::parse(response.body);
+    return std::pair(response.status, reply.value("/error/code"_json_pointer, 0));
+  };
+  const std::string call = Stateless("tools/call");
+  EXPECT_EQ(post(call, "2026-07-28", "tools/call", "list_jobs"), std::pair(200, 0));
+  EXPECT_EQ(post(call, "2026-07-28", "tools/call", "=?base64?bGlzdF9qb2Jz?="), std::pair(200, 0));
+  EXPECT_EQ(post(call, "2026-07-28", "tools/call", "get_job"), std::pair(400, -32020));
+  EXPECT_EQ(post(call, "2026-07-28", "", "list_jobs"), std::pair(400, -32020));
+  EXPECT_EQ(post(call, "2025-11-25", "tools/call", "list_jobs"), std::pair(400, -32020));
+  EXPECT_EQ(post(Stateless("other"), "2026-07-28", "other"), std::pair(404, -32601));
+  EXPECT_EQ(post(Stateless("tools/list", "2099"), "2099", "tools/list"), std::pair(400, -32022));
+  const std::string earlier = R"({"jsonrpc":"2.0","id":7,"method":"other"})";
+  EXPECT_EQ(post(earlier, "2025-11-25"), std::pair(200, -32601));
+  EXPECT_EQ(post(earlier, "1900-01-01"), std::pair(400, -32022));
+  EXPECT_EQ(post(earlier, "2026-07-28", "other"), std::pair(400, -32020));
+  EXPECT_EQ(post(R"({"jsonrpc":"2.0","method":"notifications/initialized"})", ""),
+            std::pair(202, 0));
+  EXPECT_EQ(post("{", ""), std::pair(400, -32700));
+}
+
+TEST_F(Mcp, RelaysToAServerAndSaysWhenItIsAway) {
+  http::Server server({}, [&](const http::Request& request) { return AnswerPost(request, *this); });
+  http::Client client(server.url());
+  const std::string call = Stateless("tools/call");
+  const std::string notification = R"({"jsonrpc":"2.0","method":"notifications/initialized"})";
+  for (const std::string& message : {call, notification, "[" + call + "]", std::string("{")}) {
+    EXPECT_EQ(Relay(message, client), Reply(message, *this));
+  }
+  server.Stop();
+  EXPECT_THAT(Relay(call, client).value_or(""),
+              HasSubstr(R"("id":7,"error":{"code":-32603,"message":"cannot reach)"));
+  EXPECT_EQ(Relay(notification, client), std::nullopt);
 }
 
 }  // namespace

@@ -102,10 +102,12 @@ Shape Configurations(const std::string& name) {
 }
 
 Tool ListJobsTool() {
-  const Fields job = Joined({{Text("id"), Boolean("simulated"), Integer("world_size").OrNull()},
-                             Times(),
-                             {Number("slowdown"), Number("gpu_hours_lost"), NoVerdict(),
-                              Integer("finding_count"), Text("top_finding").OrNull()}});
+  const Fields job =
+      Joined({{Text("id"), Boolean("simulated"), Integer("world_size").OrNull()},
+              Times(),
+              {Number("slowdown"), Number("gpu_hours_lost"), NoVerdict(), Integer("finding_count"),
+               Text("top_finding").OrNull(), Text("user").OrNull(),
+               Text("state", "On a server: running, ended or silent").OrNull()}});
   return {"list_jobs",
           "List jobs",
           "Lists the training jobs, latest first, with their slowdown and their worst finding, and "

@@ -1,1 +1,10 @@
-laggard_module(api PUBLIC laggard_alerts laggard_mcp PRIVATE nlohmann_json::nlohmann_json)
+find_package(OpenSSL 3 REQUIRED)
+laggard_module(api PUBLIC laggard_alerts laggard_mcp
+  PRIVATE laggard_config nlohmann_json::nlohmann_json OpenSSL::Crypto)
+set_property(SOURCE fleet_json.cc PROPERTY COMPILE_DEFINITIONS LAGGARD_VERSION="${PROJECT_VERSION}")
+
+# Builds the OpenAPI document into the binary.
+file(READ openapi.json openapi)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS openapi.json)
+file(CONFIGURE OUTPUT generated/openapi.inc CONTENT "R\"json(@openapi@)json\"" @ONLY)
+target_include_directories(laggard_api SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -49,17 +49,24 @@ export interface IncidentList {
   incidents: Incident[];
 }
 
-/** A GPU, or a host where the GPU is unknown, that has been blamed. */
-export interface Offender {
+export interface GpuRecord {
+  /** Where it was last seen. */
   host: string;
-  gpu_uuid: string | null;
+  gpu_uuid: string;
   gpu_index: number | null;
+  /** Those that blame it: not those whose cause is the job's work, its settings or the CPUs. */
   incidents: number;
   open_incidents: number;
   /** The keys of the jobs in which it was blamed. */
   jobs: string[];
+  jobs_served: number;
   causes: string[];
-  gpu_hours_lost: number | null;
+  gpu_hours_lost: number;
+  last_blamed: number | null;
+}
+
+/** A GPU that has been blamed. */
+export interface Offender extends GpuRecord {
   last_blamed: number;
 }
 
@@ -72,10 +79,12 @@ export interface OffenderList {
 export interface History<Entry> {
   host: string | null;
   gpu_uuid: string | null;
-  gpus: { host: string; gpu_index: number | null; gpu_uuid: string }[];
+  gpus: GpuRecord[];
   /** The jobs that it served. */
   jobs: Entry[];
   incidents: Incident[];
+  /** Sentences on whether its latest slowness follows the GPU or the rank. */
+  evidence: string[];
 }
 
 /** GET status. It needs no store. */
