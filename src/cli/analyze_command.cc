@@ -1,12 +1,15 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <iostream>
 #include <memory>
 #include <stdexcept>
 
 #include "cli/command.h"
+#include "cli/remote_reports.h"
 #include "cli/reporting.h"
 #include "cli/scope_flags.h"
+#include "report/text_report.h"
 
 namespace laggard {
 namespace {
@@ -18,6 +21,7 @@ struct AnalyzeArguments {
   double min_cost_percent = EngineOptions().min_cost_share * 100;
   double bandwidth_drop_percent = EngineOptions().min_bandwidth_drop * 100;
   ScopeFlags scope;
+  std::string server;
   std::vector<std::string> paths;
 };
 
@@ -27,7 +31,28 @@ double ShareOf(std::string_view flag, double percent) {
       fmt::format("{} {}: expected a percentage above 0 and below 100", flag, percent));
 }
 
+int AnalyzeOnServer(const AnalyzeArguments& arguments) {
+  const AnalyzeArguments defaults;
+  if (!arguments.paths.empty()) throw std::invalid_argument("give either paths or --server");
+  if (arguments.server.empty() && arguments.scope.Parse().job.empty()) {
+    throw std::invalid_argument("a path is required, or --job to ask a server");
+  }
+  if (arguments.min_cost_percent != defaults.min_cost_percent ||
+      arguments.bandwidth_drop_percent != defaults.bandwidth_drop_percent ||
+      arguments.format == "html") {
+    throw std::invalid_argument(
+        "--min-cost, --bandwidth-drop and --format html need paths, not a server");
+  }
+  const std::vector<JobReport> jobs = RemoteReports(arguments.server, arguments.scope);
+  Print(arguments.format == "json" ? JsonReport(jobs, {}) : TextReport(jobs, arguments.verbose),
+        std::cout);
+  const bool found =
+      std::ranges::any_of(jobs, [](const JobReport& job) { return !job.findings.empty(); });
+  return arguments.fail_on_findings && found ? kExitFindings : 0;
+}
+
 int RunAnalyze(const AnalyzeArguments& arguments) {
+  if (!arguments.server.empty() || arguments.paths.empty()) return AnalyzeOnServer(arguments);
   const EngineOptions options{
       .min_cost_share = ShareOf("--min-cost", arguments.min_cost_percent),
       .min_bandwidth_drop = ShareOf("--bandwidth-drop", arguments.bandwidth_drop_percent),
@@ -52,7 +77,9 @@ Action DeclareAnalyze(Flags& flags) {
   flags.Option("--bandwidth-drop", arguments->bandwidth_drop_percent,
                "The least percentage of bandwidth that a slow collective must lose");
   arguments->scope.Declare(flags);
-  flags.Option("path", arguments->paths, "Files and folders, in any supported format");
+  flags.Option("--server", arguments->server,
+               "Ask this server about --job, in place of reading paths");
+  flags.Option("[path]", arguments->paths, "Files and folders, in any supported format");
   return [arguments] { return RunAnalyze(*arguments); };
 }
 

@@ -19,7 +19,8 @@ class Flags {
   virtual void Option(const std::string& name, std::string& value, const std::string& help) = 0;
   virtual void Option(const std::string& name, int64_t& value, const std::string& help) = 0;
   virtual void Option(const std::string& name, double& value, const std::string& help) = 0;
-  // A flag that may be repeated, or one or more positional arguments.
+  // A flag that may be repeated, or one or more positional arguments: any number, if the name is
+  // in [brackets].
   virtual void Option(const std::string& name, std::vector<std::string>& values,
                       const std::string& help) = 0;
   virtual void Choice(const std::string& name, std::string& value,
@@ -41,7 +42,10 @@ Action DeclareCompare(Flags& flags);
 Action DeclareDemo(Flags& flags);
 Action DeclareExport(Flags& flags);
 Action DeclareFlame(Flags& flags);
+Action DeclareJobs(Flags& flags);
 Action DeclareMcp(Flags& flags);
 Action DeclareRun(Flags& flags);
+Action DeclareSilence(Flags& flags);
+Action DeclareTop(Flags& flags);
 
 }  // namespace laggard

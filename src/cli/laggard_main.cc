@@ -58,8 +58,12 @@ class Cli11Flags : public Flags {
 
  private:
   void AddList(const std::string& name, std::vector<std::string>& values, const std::string& help) {
-    CLI::Option* option = command_.add_option(name, values, help)->transform(Unguard);
-    option->required(option->get_positional())->allow_extra_args(option->get_positional());
+    const bool optional = name.starts_with('[');
+    CLI::Option* option =
+        command_.add_option(optional ? name.substr(1, name.size() - 2) : name, values, help)
+            ->transform(Unguard);
+    option->required(option->get_positional() && !optional)
+        ->allow_extra_args(option->get_positional());
   }
 
   CLI::App& command_;
@@ -81,6 +85,10 @@ constexpr std::array kCommands = {
     Command{"agent", "Sample this node and its ranks into their recordings", DeclareAgent},
     Command{"export", "Write the aligned timeline, the operations or a ticket's evidence",
             DeclareExport},
+    Command{"jobs", "List a server's jobs", DeclareJobs},
+    Command{"top", "Watch a server or a folder live, in the terminal", DeclareTop},
+    Command{"silence", "Hold back a server's alerts for a time, or list the silences",
+            DeclareSilence},
     Command{"mcp", "Let a coding agent investigate jobs, over MCP on stdio", DeclareMcp},
     Command{"demo", "Run a simulated job through the real plugin", DeclareDemo},
 };

@@ -1,6 +1,7 @@
 #include "cli/scope_flags.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -107,6 +108,8 @@ void ScopeFlags::Declare(Flags& flags) {
                "time, or Unix seconds");
   flags.Option("--to", to_, "Only up to this time, in the same forms");
 }
+
+std::string ScopeFlags::HostList() const { return fmt::to_string(fmt::join(host_lists_, ",")); }
 
 Scope ScopeFlags::Parse() const {
   Scope scope{.job = job_,

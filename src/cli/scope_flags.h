@@ -15,6 +15,8 @@ class ScopeFlags {
   void Declare(Flags& flags);
   // Throws std::invalid_argument, naming the flag, for a value that cannot be understood.
   Scope Parse() const;
+  // All of --host as one host list, not expanded.
+  std::string HostList() const;
 
  private:
   std::string job_;

@@ -20,16 +20,16 @@ class ServerClient {
 
   // `path` follows "/api/v1/". Each gives the body of the answer, or throws std::runtime_error with
   // a message for the user.
-  std::string Get(const std::string& path, const Query& query = {});
+  std::string Get(const std::string& path, Query query = {});
   std::string Post(const std::string& path, const std::string& json);
   std::string Delete(const std::string& path);
 
-  const std::string& url() const { return url_; }
+  const std::string& origin() const { return origin_; }  // "http://127.0.0.1:7433"
 
  private:
   std::string Send(const http::Request& request);
 
-  std::string url_;
+  std::string origin_;
   http::Client client_;
 };
 
