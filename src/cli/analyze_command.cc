@@ -57,9 +57,10 @@ int RunAnalyze(const AnalyzeArguments& arguments) {
       .min_cost_share = ShareOf("--min-cost", arguments.min_cost_percent),
       .min_bandwidth_drop = ShareOf("--bandwidth-drop", arguments.bandwidth_drop_percent),
       .scope = arguments.scope.Parse()};
-  const ReportFormat text = arguments.verbose ? ReportFormat::kVerboseText : ReportFormat::kText;
-  const size_t findings = AnalyzeAndReport(
-      arguments.paths, options, arguments.format == "json" ? ReportFormat::kJson : text, std::cout);
+  ReportFormat format = arguments.verbose ? ReportFormat::kVerboseText : ReportFormat::kText;
+  if (arguments.format == "json") format = ReportFormat::kJson;
+  if (arguments.format == "html") format = ReportFormat::kHtml;
+  const size_t findings = AnalyzeAndReport(arguments.paths, options, format, std::cout);
   return arguments.fail_on_findings && findings > 0 ? kExitFindings : 0;
 }
 
@@ -67,7 +68,8 @@ int RunAnalyze(const AnalyzeArguments& arguments) {
 
 Action DeclareAnalyze(Flags& flags) {
   const auto arguments = std::make_shared<AnalyzeArguments>();
-  flags.Choice("--format", arguments->format, {"text", "json"}, "The form of the report");
+  flags.Choice("--format", arguments->format, {"text", "json", "html"},
+               "The form of the report; html is one page with charts that works offline");
   flags.Switch("--verbose", arguments->verbose,
                "Show every finding, and tables of ranks and bandwidths");
   flags.Switch("--fail-on-findings", arguments->fail_on_findings,

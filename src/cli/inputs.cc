@@ -83,7 +83,8 @@ class FileFinder {
     std::error_code error;
     for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
          entry.increment(error)) {
-      if (!entry->path().filename().native().starts_with(kStackRequestName))
+      const std::string name = entry->path().filename();
+      if (!name.starts_with(kStackRequestName) && name != kHtmlReportName)
         paths.push_back(entry->path());
     }
     if (error) problems_.emplace_back(folder, "cannot be listed: " + error.message());
@@ -145,7 +146,22 @@ std::vector<JobReport> DiagnoseWhatIfTraces(const std::vector<std::string>& path
   return reports;
 }
 
+std::vector<std::unique_ptr<NodeSource>> OpenSnapshots(const std::vector<std::string>& paths,
+                                                       std::vector<InputError>& problems) {
+  std::vector<std::unique_ptr<NodeSource>> nodes;
+  for (auto& [node, sample, notes] : ReadEachFile<NodeSnapshot>(paths, problems, ReadNodeFile))
+    nodes.push_back(SourceOf(std::move(node), {std::move(sample)}, std::move(notes)));
+  return nodes;
+}
+
 }  // namespace
+
+std::vector<std::unique_ptr<NodeSource>> ReopenReadings(const ReadingFiles& files) {
+  std::vector<InputError> reported_before;
+  std::vector<std::unique_ptr<NodeSource>> nodes = OpenRecordings(files.recordings).nodes;
+  MoveInto(nodes, OpenSnapshots(files.snapshots, reported_before));
+  return nodes;
+}
 
 Inputs OpenInputs(const std::vector<std::string>& paths, const EngineOptions& options) {
   std::vector<InputError> problems;
@@ -165,6 +181,7 @@ Inputs OpenInputs(const std::vector<std::string>& paths, const EngineOptions& op
   OpenedRecordings recordings = OpenRecordings(files[Format::kRecording]);
   inputs.sources = std::move(recordings.sources);
   inputs.nodes = std::move(recordings.nodes);
+  if (!inputs.nodes.empty()) inputs.reading_files.recordings = files[Format::kRecording];
   inputs.profiles = std::move(recordings.profiles);
   for (const auto& [path, cause] : recordings.problems) problems.emplace_back(path, cause);
   MoveInto(inputs.sources, OpenInspectorLogs(files[Format::kInspector], problems));
@@ -172,9 +189,8 @@ Inputs OpenInputs(const std::vector<std::string>& paths, const EngineOptions& op
   MoveInto(inputs.sources, OpenFlightRecorderDumps(files[Format::kFlightRecorder], problems));
   MoveInto(inputs.reports, ReadRasStatus(files[Format::kRas], problems));
   MoveInto(inputs.reports, DiagnoseWhatIfTraces(files[Format::kWhatIf], options, problems));
-  for (auto& [node, sample, notes] :
-       ReadEachFile<NodeSnapshot>(files[Format::kNodeFile], problems, ReadNodeFile))
-    inputs.nodes.push_back(SourceOf(std::move(node), {std::move(sample)}, std::move(notes)));
+  MoveInto(inputs.nodes, OpenSnapshots(files[Format::kNodeFile], problems));
+  inputs.reading_files.snapshots = files[Format::kNodeFile];
   inputs.placements = ReadEachFile<Placement>(files[Format::kPlacement], problems, ReadPlacements);
   if (files[Format::kWhatIf].empty()) {
     for (const std::string& path : files[Format::kWhatIfCompanion]) {

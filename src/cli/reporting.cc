@@ -5,12 +5,14 @@
 
 #include <cerrno>
 #include <cstring>
+#include <fstream>
 #include <iostream>
 #include <set>
 #include <stdexcept>
 
+#include "base/staged_file.h"
 #include "base/text.h"
-#include "cli/inputs.h"
+#include "cli/html_reporting.h"
 #include "diagnosis/analyze.h"
 #include "diagnosis/scope.h"
 #include "report/labels.h"
@@ -37,20 +39,22 @@ bool Restricts(const Scope& scope) {
          scope.to;
 }
 
-std::vector<JobReport> JobsInScope(Inputs& inputs, const EngineOptions& options,
-                                   TimelineSink* timeline) {
-  std::vector<JobReport> jobs = Analyze(inputs, options, timeline);
-  if (options.scope.from || options.scope.to) {
-    std::erase_if(jobs, [](const JobReport& job) {
-      return job.findings.empty() && job.operations == 0 && !job.start_ns;
-    });
+bool IsOutOfScope(const JobReport& job, const Scope& scope) {
+  if (!job.findings.empty()) return false;
+  return ((scope.from || scope.to) && job.operations == 0 && !job.start_ns) ||
+         (Restricts(scope) && job.ranks.empty() && !IsOfNodesAlone(job));
+}
+
+AnalyzedInputs JobsInScope(Inputs& inputs, const EngineOptions& options, TimelineSink* timeline) {
+  std::vector<JobCharts> charts;
+  std::vector<JobReport> jobs = Analyze(inputs, options, timeline, &charts);
+  AnalyzedInputs result;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (IsOutOfScope(jobs[i], options.scope)) continue;
+    result.jobs.push_back(std::move(jobs[i]));
+    result.charts.push_back(std::move(charts[i]));
   }
-  if (Restricts(options.scope)) {
-    std::erase_if(jobs, [](const JobReport& job) {
-      return job.findings.empty() && job.ranks.empty() && !IsOfNodesAlone(job);
-    });
-  }
-  return jobs;
+  return result;
 }
 
 // The diagnosis does not know where its input came from.
@@ -99,7 +103,7 @@ std::string Choices(const JobReport& job, const Scope& scope) {
 std::string ExplainEmptyScope(const std::vector<std::string>& paths, const Scope& scope) {
   std::vector<std::string> choices;
   Inputs inputs = OpenInputs(paths);
-  for (const JobReport& job : JobsInScope(inputs, {}, nullptr)) {
+  for (const JobReport& job : JobsInScope(inputs, {}, nullptr).jobs) {
     choices.push_back(Choices(job, scope));
   }
   return "nothing is in scope; the input holds " +
@@ -120,9 +124,9 @@ AnalyzedInputs AnalyzePaths(const std::vector<std::string>& paths, const EngineO
              ? ""
              : ": where hosts are placed says nothing without a job or readings"));
   }
-  AnalyzedInputs result;
+  AnalyzedInputs result = JobsInScope(inputs, options, timeline);
   for (const auto& [file, cause] : inputs.problems) result.problems.push_back({file, cause});
-  result.jobs = JobsInScope(inputs, options, timeline);
+  result.reading_files = std::move(inputs.reading_files);
   FillInPaths(paths, result.jobs);
   result.profiles = std::move(inputs.profiles);
   if (result.jobs.empty()) {
@@ -142,14 +146,32 @@ void Print(const std::string& report, std::ostream& out) {
 
 size_t AnalyzeAndReport(const std::vector<std::string>& paths, const EngineOptions& options,
                         ReportFormat format, std::ostream& out) {
-  const auto [jobs, problems, profiles] = AnalyzePaths(paths, options);
-  const std::string report = format == ReportFormat::kJson
-                                 ? JsonReport(jobs, problems)
+  const AnalyzedInputs inputs = AnalyzePaths(paths, options);
+  const std::vector<JobReport>& jobs = inputs.jobs;
+  const std::string report = format == ReportFormat::kHtml ? HtmlReportOf(inputs)
+                             : format == ReportFormat::kJson
+                                 ? JsonReport(jobs, inputs.problems)
                                  : TextReport(jobs, format == ReportFormat::kVerboseText);
   Print(report, out);
   size_t findings = 0;
   for (const JobReport& job : jobs) findings += job.findings.size();
   return findings;
+}
+
+void ReportOnRun(const std::filesystem::path& folder) {
+  const AnalyzedInputs inputs = AnalyzePaths({folder}, {});
+  Print(TextReport(inputs.jobs, false), std::cerr);
+  const std::filesystem::path path = folder / kHtmlReportName;
+  try {
+    const std::string page = HtmlReportOf(inputs);
+    const StagedFile file(path);
+    std::ofstream out(file.path(), std::ios::binary);
+    Print(page, out);
+    file.Commit();
+    std::cerr << Printable("laggard: the report with charts is " + ShellWord(path.native())) + "\n";
+  } catch (const std::exception& error) {
+    std::cerr << Printable(fmt::format("laggard: no {}: {}", kHtmlReportName, error.what())) + "\n";
+  }
 }
 
 }  // namespace laggard

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <ostream>
 #include <string>
 #include <vector>
 
+#include "cli/inputs.h"
 #include "diagnosis/options.h"
+#include "model/job_charts.h"
 #include "model/job_report.h"
 #include "model/profile.h"
 #include "model/timeline.h"
@@ -17,6 +20,8 @@ struct AnalyzedInputs {
   std::vector<JobReport> jobs;  // at least one
   std::vector<ReportedProblem> problems;
   std::vector<std::unique_ptr<ProfileSource>> profiles;  // each to be rewound before use
+  std::vector<JobCharts> charts;                         // one for each job
+  ReadingFiles reading_files;
 };
 
 // Opens `paths` and analyses them. Each file that cannot be used is named on standard error, and
@@ -28,10 +33,13 @@ AnalyzedInputs AnalyzePaths(const std::vector<std::string>& paths, const EngineO
 // Throws when `out` fails.
 void Print(const std::string& report, std::ostream& out);
 
-enum class ReportFormat : uint8_t { kText, kVerboseText, kJson };
+enum class ReportFormat : uint8_t { kText, kVerboseText, kJson, kHtml };
 
 // Analyses `paths`, prints the report on `out`, and returns the number of findings.
 size_t AnalyzeAndReport(const std::vector<std::string>& paths, const EngineOptions& options,
                         ReportFormat format, std::ostream& out);
+
+// Prints the text report on a run's folder on standard error, and leaves the HTML report in it.
+void ReportOnRun(const std::filesystem::path& folder);
 
 }  // namespace laggard

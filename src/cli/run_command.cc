@@ -34,7 +34,7 @@ Action DeclareRun(Flags& flags) {
     arguments->launch.agent_program = std::filesystem::read_symlink("/proc/self/exe", ignored);
     return EndLike(Launch(arguments->launch, [](const std::filesystem::path& folder) {
       std::cerr << '\n';
-      AnalyzeAndReport({folder}, {}, ReportFormat::kText, std::cerr);
+      ReportOnRun(folder);
     }));
   };
 }
