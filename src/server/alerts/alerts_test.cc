@@ -343,7 +343,7 @@ TEST(AlertMessages, SayWhoWhenWhatItCostsAndWhoseProblemItIs) {
       {"job_id", "48211.0"},           {"start", 1'772'373'730},
       {"gpu_hours_lost_per_hour", 19}, {"suspect", "rank 13 · node07 · GPU 5"},
       {"owner", "administrator"},      {"evidence", incident.evidence},
-      {"advice", incident.advice},     {"url", "https://laggard.example/#/jobs/48211.0"}};
+      {"advice", incident.advice},     {"url", "https://laggard.example/#/job/48211.0"}};
   for (const auto& [name, value] : expected.items()) EXPECT_EQ(message()[name], value) << name;
   EXPECT_EQ(json::parse(SlackMessage(AlertEvent::kOpened, incident, ""))["text"],
             "Laggard: straggler in job 48211.0 (train) of ada\nRank 13 is late.\n"

@@ -79,7 +79,7 @@ int64_t StartNs(const Incident& incident) { return incident.start_ns.value_or(in
 std::string PageOf(const Incident& incident, std::string public_url) {
   if (public_url.empty()) return "";
   if (!public_url.ends_with('/')) public_url += '/';
-  return public_url + "#/jobs/" + http::PercentEncoded(JobKey(incident.job));
+  return public_url + "#/job/" + http::PercentEncoded(JobKey(incident.job));
 }
 
 std::string Heading(AlertEvent event, const Incident& incident) {
