@@ -35,7 +35,9 @@ bool IsReadings(const LocalRecording& recording) {
 }
 
 bool LastsUntil(const LocalRecording& recording, int64_t ns) {
-  return !recording.gone_ns || recording.changed_ns + kReadingsSlackNs >= ns;
+  // An earlier run's readings count as living for as long as their folder has ranks.
+  return (!recording.gone_ns && !IsReadings(recording)) ||
+         recording.changed_ns + kReadingsSlackNs >= ns;
 }
 
 void TakeDetails(JobIdentity& job, const JobIdentity& details) {

@@ -32,9 +32,11 @@ bool MayBeOf(const std::string& host, const std::string& name) {
 }
 
 bool Writes(const RankProcess& rank, const LocalRecording& recording) {
+  const Process& writer = recording.process;
+  // In containers, the ranks of one job after another have the same pids.
   return (recording.kind == RecordingKind::kReadings ||
-          rank.process.pid == recording.process.pid) &&
-         rank.process.host == recording.process.host && rank.folder == recording.folder;
+          (rank.process.pid == writer.pid && JobIdOf(rank.process) == JobIdOf(writer))) &&
+         rank.process.host == writer.host && rank.folder == recording.folder;
 }
 
 }  // namespace
