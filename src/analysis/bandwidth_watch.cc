@@ -44,7 +44,8 @@ void BandwidthWatch::AddLane(const JobLayout& layout, uint32_t lane, std::span<G
   };
   const JobLane& info = layout.lanes()[lane];
   std::vector<Seen> seen;
-  const bool partial = std::ranges::count(groups, true, &Group::complete) * 4 < std::ssize(groups);
+  const bool partial =
+      !ranks_away_ && std::ranges::count(groups, true, &Group::complete) * 4 < std::ssize(groups);
   for (Group& group : groups) {
     if (group.timed < info.size * (partial ? kLeastTimedShare : 1) || group.shares_stamps ||
         group.bytes == 0 || group.transfer_ns <= 0)
@@ -87,7 +88,8 @@ bool BandwidthWatch::Add(const JobLayout& layout, Matching& matching) {
     const uint32_t size = layout.communicators()[exchange.communicator].size;
     // One rank's whole buffer, its own part included.
     const uint64_t bytes = exchange.bytes_sent / exchange.ranks * size / (size - 1);
-    if (exchange.ranks < size * kLeastTimedShare || bytes == 0 || exchange.shortest_ns <= 0)
+    if (exchange.ranks < size * (ranks_away_ ? 1 : kLeastTimedShare) || bytes == 0 ||
+        exchange.shortest_ns <= 0)
       continue;
     Traffic& traffic = TrafficOf({(uint64_t{1} << 32) + exchange.communicator, SizeClass(bytes)},
                                  {exchange.communicator, kNone, Function::kAllToAll, bytes});

@@ -34,12 +34,16 @@ class BandwidthWatch {
 
   // Sets Group::normal_ns of the window's transfers that are in an episode, and says if any are.
   bool Add(const JobLayout& layout, Matching& matching);
+  // While ranks are away for a time, the transfers that lack them are left out.
+  void set_ranks_away(bool away) { ranks_away_ = away; }
   // Shares what the last window's slow transfers cost the job among their episodes.
   void Charge(double lost_s);
   void Finish();
 
   double slow_ratio() const { return slow_ratio_; }
   const std::deque<Traffic>& traffic() const { return traffic_; }
+
+  void Keep(auto& archive) { archive(slow_ratio_, traffic_, index_); }
 
  private:
   using Key = std::pair<uint64_t, uint32_t>;  // the lane or communicator, and the size class
@@ -48,6 +52,7 @@ class BandwidthWatch {
   void AddLane(const JobLayout& layout, uint32_t lane, std::span<Group> groups);
 
   double slow_ratio_;
+  bool ranks_away_ = false;
   std::deque<Traffic> traffic_;
   std::map<Key, uint32_t> index_;
   std::vector<std::pair<Traffic*, double>> window_extra_s_;

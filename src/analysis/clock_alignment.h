@@ -26,6 +26,8 @@ class ClockAlignment {
     return rank < host_ahead_ns_.size() ? host_ahead_ns_[rank] : 0;
   }
 
+  void Keep(auto& archive) { archive(offsets_ns_, host_ahead_ns_); }
+
  private:
   void Align(uint32_t rank, const JobLayout& layout, const Window& window, Matching& matching,
              bool is_reference);

@@ -100,6 +100,11 @@ bool DelayLedger::KnowsVictimsOf(uint32_t rank) const {
          !entry->second.sum.victims.empty();
 }
 
+int64_t DelayLedger::LastPauseNs(uint32_t rank) const {
+  const auto entry = pauses_.find(rank);
+  return entry == pauses_.end() ? 0 : entry->second.sum.end_ns;
+}
+
 void DelayLedger::EndWindow(size_t judged_steps, double judged_s) {
   ++windows_;
   steps_ += judged_steps;

@@ -24,8 +24,15 @@ class DelayLedger {
   // Whether enough windows have shown who waits for this straggler.
   bool KnowsVictimsOf(uint32_t rank) const;
 
+  // The end of the rank's latest pause among those too few to judge; 0 if none.
+  int64_t LastPauseNs(uint32_t rank) const;
+
   // No rank is both an origin and a victim in what this returns.
   std::vector<Delay> Delays(const JobLayout& layout, double min_cost_share) const;
+
+  void Keep(auto& archive) {
+    archive(stragglers_, pauses_, stages_, rotating_, windows_, steps_, judged_s_);
+  }
 
  private:
   struct Tally {

@@ -34,6 +34,8 @@ struct ConnectedRanks {
   std::vector<Rank> ranks;
   std::map<uint64_t, Group> groups;  // by Communicator::id
   int32_t world_size = 0;
+  // How much older one rank's news may be than another's, for having come a longer way.
+  int64_t news_lag_ns = 0;
 };
 
 // A launcher that restarts its workers gives one set for each attempt.

@@ -88,7 +88,8 @@ int64_t Patience::SilenceNs(size_t rank) const {
 bool Patience::IsSilent(size_t rank) const {
   const int64_t silence_ns = SilenceNs(rank);
   const auto& life = job_.ranks[rank].process->life();
-  if (silence_ns < (life && life->exited ? kShortestHangNs : kSilenceNs)) return false;
+  if (silence_ns < (life && life->exited ? kShortestHangNs : kSilenceNs + job_.news_lag_ns))
+    return false;
   // After a long hang, ranks are killed in any order.
   return now_ns_ || silence_ns > longest_wait_ns_ / 2;
 }

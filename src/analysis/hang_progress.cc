@@ -33,7 +33,7 @@ bool PauseHistory::IsRecent(const Pause& pause) const {
   return (latest_ns_ - pause.end_ns) / kPauseMemory <= pause.length_ns;
 }
 
-void PauseHistory::Keep(int64_t end_ns) {
+void PauseHistory::Remember(int64_t end_ns) {
   const Pause pause{end_ns - latest_ns_, end_ns};
   std::erase_if(pauses_, [&](const Pause& old) { return !IsRecent(old); });
   pauses_.insert(

@@ -20,7 +20,8 @@ class PauseHistory {
   // `time_ns` is when an operation was issued or ended; all are on one clock.
   void Note(int64_t time_ns, bool is_set_up) {
     if (time_ns <= latest_ns_) return;
-    if (latest_ns_ != 0 && time_ns - latest_ns_ >= kShortestPauseNs && !is_set_up) Keep(time_ns);
+    if (latest_ns_ != 0 && time_ns - latest_ns_ >= kShortestPauseNs && !is_set_up)
+      Remember(time_ns);
     latest_ns_ = time_ns;
   }
 
@@ -28,6 +29,8 @@ class PauseHistory {
   // The second longest of the recent pauses: what happened once is not yet normal.
   int64_t NormalNs() const;
   int64_t LongestNs() const;
+
+  void Keep(auto& archive) { archive(latest_ns_, pauses_); }
 
  private:
   static constexpr int64_t kShortestPauseNs = 100 * kMillisecondNs;
@@ -37,7 +40,7 @@ class PauseHistory {
     int64_t end_ns = 0;
   };
 
-  void Keep(int64_t end_ns);
+  void Remember(int64_t end_ns);
   bool IsRecent(const Pause& pause) const;
   int64_t NthLongestNs(size_t n) const;
 
@@ -48,6 +51,7 @@ class PauseHistory {
 // How far one rank has come on one communicator.
 class CommunicatorProgress {
  public:
+  CommunicatorProgress() = default;
   explicit CommunicatorProgress(Communicator communicator);
 
   const Communicator& communicator() const { return communicator_; }
@@ -77,6 +81,11 @@ class CommunicatorProgress {
   };
   const std::optional<End>& end() const { return end_; }
   void set_end(End end) { end_ = end; }
+
+  void Keep(auto& archive) {
+    archive(communicator_, issued_, synchronised_, peers_, timed_below_order_, was_used_,
+            has_holes_, functions_, first_function_sequence_, end_);
+  }
 
  private:
   struct PeerCount {
@@ -128,6 +137,7 @@ struct IdleUsage {
 // What the search for hangs keeps of one process's history. Its size is bounded.
 class ProcessProgress {
  public:
+  ProcessProgress() = default;
   explicit ProcessProgress(Process process) : process_(std::move(process)) {}
 
   void Add(const Block& block);
@@ -145,6 +155,11 @@ class ProcessProgress {
   IdleUsage Usage() const;
   // True if it may have issued operations after the last that the input gives.
   bool MayLackLatest() const;
+
+  void Keep(auto& archive) {
+    archive(process_, communicators_, devices_, life_, lost_since_last_record_, usage_from_,
+            next_usage_from_);
+  }
 
  private:
   struct UsageSample {

@@ -60,7 +60,12 @@ void JobAnalysis::FindDelays(const JobLayout& layout, const Window& window,
   for (const Suspect& suspect : suspects) {
     if (suspect.run.tentative) ledger_.AddTentative(suspect, roles[suspect.role]);
   }
-  std::erase_if(suspects, [](const Suspect& suspect) { return suspect.run.tentative; });
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    const auto step_s = roles[suspect.role].timeline.step_s.begin();
+    return suspect.run.tentative ||
+           std::accumulate(step_s + suspect.run.first_step, step_s + suspect.run.end_step, 0.0) <
+               shortest_run_s_;
+  });
 
   const JobReplay replay(roles, matching);
   Scenario scenario{replay.measured(), replay.Run(replay.measured())};

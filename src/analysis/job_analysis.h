@@ -27,6 +27,11 @@ class JobAnalysis {
   void Skim(const JobLayout& layout, Matching& matching);
   void Finish(const JobLayout& layout);
 
+  void set_ranks_away(bool away) { bandwidth_.set_ranks_away(away); }
+  // From now on, a rank that is late for less time than this is no suspect.
+  void set_shortest_run_s(double seconds) { shortest_run_s_ = seconds; }
+
+  const DelayLedger& ledger() const { return ledger_; }
   const JobTotals& totals() const { return totals_; }
   std::vector<Delay> Delays(const JobLayout& layout) const {
     return ledger_.Delays(layout, min_cost_share_);
@@ -34,11 +39,17 @@ class JobAnalysis {
   const BandwidthWatch& bandwidth() const { return bandwidth_; }
   const std::optional<Mismatch>& mismatch() const { return mismatch_; }
 
+  void Keep(auto& archive) {
+    archive(min_cost_share_, shortest_run_s_, totals_, ledger_, bandwidth_, past_, mismatch_,
+            at_job_start_);
+  }
+
  private:
   void FindDelays(const JobLayout& layout, const Window& window, const Matching& matching,
                   Judgement& judgement, bool slow_transfers);
 
   double min_cost_share_;
+  double shortest_run_s_ = 0;
   JobTotals totals_;
   DelayLedger ledger_;
   BandwidthWatch bandwidth_;

@@ -5,22 +5,41 @@
 #include <set>
 
 #include "analysis/disjoint_sets.h"
+#include "analysis/process_order.h"
 
 namespace laggard {
 
-void JobLayout::Update(std::deque<ProcessHistory>& processes) {
-  bool changed = false;
-  ranks_seen_.resize(processes.size());
-  for (size_t index = 0; index < processes.size(); ++index) {
-    ProcessHistory& history = processes[index];
-    const Process& process = history.process();
-    world_size_ = std::max(world_size_, process.world_size.value_or(0));
-    for (size_t& seen = ranks_seen_[index]; seen < history.ranks().size(); ++seen) {
-      ranks_.push_back(
-          {{std::nullopt, process.host, process.pid}, &history.ranks()[seen], &history});
-      changed = true;
+void JobLayout::Link(std::deque<ProcessHistory>& processes) {
+  for (size_t index = 0; index < ranks_by_process_.size(); ++index) {
+    for (size_t own = 0; own < ranks_by_process_[index].size(); ++own) {
+      JobRank& rank = ranks_[ranks_by_process_[index][own]];
+      rank.history = &processes[index].ranks()[own];
+      rank.process = &processes[index];
     }
   }
+}
+
+void JobLayout::Update(std::deque<ProcessHistory>& processes) {
+  ranks_by_process_.resize(processes.size());
+  std::vector<size_t> grown;
+  for (size_t index = 0; index < processes.size(); ++index) {
+    world_size_ = std::max(world_size_, processes[index].process().world_size.value_or(0));
+    if (ranks_by_process_[index].size() < processes[index].ranks().size()) grown.push_back(index);
+  }
+  std::ranges::stable_sort(grown, ComesBefore, [&](size_t index) -> const Process& {
+    return processes[index].process();
+  });
+  for (const size_t index : grown) {
+    ProcessHistory& history = processes[index];
+    const Process& process = history.process();
+    for (std::vector<uint32_t>& own = ranks_by_process_[index];
+         own.size() < history.ranks().size();) {
+      ranks_.push_back(
+          {{std::nullopt, process.host, process.pid}, &history.ranks()[own.size()], &history});
+      own.push_back(ranks_.size() - 1);
+    }
+  }
+  bool changed = !grown.empty();
   for (uint32_t rank = 0; rank < ranks_.size(); ++rank) {
     changed |= AddMemberships(rank);
     AddLanes(rank);

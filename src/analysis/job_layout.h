@@ -41,6 +41,8 @@ struct JobRank {
   RankHistory* history = nullptr;
   const ProcessHistory* process = nullptr;
   uint32_t component = 0;  // the same for ranks that a chain of communicators joins
+
+  void Keep(auto& archive) { archive(identity, component); }
 };
 
 // Who is in the job and who talks to whom. Indexes never change once given.
@@ -48,10 +50,13 @@ class JobLayout {
  public:
   // Takes in the ranks, communicators and lanes that have appeared since the last call.
   void Update(std::deque<ProcessHistory>& processes);
+  // Points a copied or loaded layout at the processes that came with it.
+  void Link(std::deque<ProcessHistory>& processes);
 
   const std::vector<JobRank>& ranks() const { return ranks_; }
   const std::vector<JobCommunicator>& communicators() const { return communicators_; }
   const std::vector<JobLane>& lanes() const { return lanes_; }
+  const std::vector<uint32_t>& RanksOf(size_t process) const { return ranks_by_process_[process]; }
 
   const RankLane& RankLaneOf(uint32_t rank, const Event& event) const {
     return ranks_[rank].history->lanes[event.lane];
@@ -66,6 +71,11 @@ class JobLayout {
   bool RankBefore(uint32_t a, uint32_t b) const;
   std::vector<RankIdentity> Identities(std::vector<uint32_t> ranks) const;
 
+  void Keep(auto& archive) {
+    archive(ranks_, communicators_, lanes_, ranks_by_process_, communicator_by_id_and_size_,
+            lane_by_key_, world_size_);
+  }
+
  private:
   bool AddMemberships(uint32_t rank);
   void AddLanes(uint32_t rank);
@@ -75,7 +85,7 @@ class JobLayout {
   std::vector<JobRank> ranks_;
   std::vector<JobCommunicator> communicators_;
   std::vector<JobLane> lanes_;
-  std::vector<size_t> ranks_seen_;  // by process
+  std::vector<std::vector<uint32_t>> ranks_by_process_;
   std::map<std::pair<uint64_t, int32_t>, uint32_t> communicator_by_id_and_size_;
   std::map<std::tuple<uint32_t, Function, int32_t, int32_t>, uint32_t> lane_by_key_;
   int32_t world_size_ = 0;

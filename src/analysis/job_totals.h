@@ -33,6 +33,8 @@ class StepHistogram {
   uint64_t count() const { return count_; }
   double Quantile(double share) const;
 
+  void Keep(auto& archive) { archive(buckets_, count_); }
+
  private:
   std::map<int, uint64_t> buckets_;
   uint64_t count_ = 0;

@@ -30,6 +30,8 @@ class NetworkSeries {
   std::vector<NetworkStretch> Within(int64_t start_ns, int64_t end_ns) const;
   std::vector<NetworkStretch> Outside(int64_t start_ns, int64_t end_ns) const;
 
+  void Keep(auto& archive) { archive(stretches_); }
+
  private:
   std::vector<NetworkStretch> stretches_;
 };

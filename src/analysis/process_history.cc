@@ -24,6 +24,33 @@ bool HasPlausibleStamps(const Operation& operation) {
 
 }  // namespace
 
+ProcessHistory::ProcessHistory(const ProcessHistory& other, bool with_events)
+    : process_(other.process_),
+      devices_(other.devices_),
+      routes_(other.routes_),
+      held_(other.held_),
+      released_up_to_(other.released_up_to_),
+      notes_(other.notes_),
+      unseen_(other.unseen_),
+      operations_lost_(other.operations_lost_),
+      operations_unusable_(other.operations_unusable_),
+      complete_at_ns_(other.complete_at_ns_),
+      refused_up_to_ns_(other.refused_up_to_ns_),
+      closed_(other.closed_) {
+  for (const RankHistory& rank : other.ranks_) {
+    ranks_.push_back({rank.memberships, rank.lanes});
+    if (with_events) ranks_.back().events = rank.events;
+  }
+  LinkRoutes();
+}
+
+void ProcessHistory::LinkRoutes() {
+  for (auto& [index, route] : routes_) {
+    route.device = &devices_.at(route.device_number);
+    route.rank = &ranks_.at(route.device->rank);
+  }
+}
+
 void ProcessHistory::Add(const Block& block) {
   for (const Communicator& communicator : block.communicators) AddCommunicator(communicator);
   for (const ClockPair& clock : block.clocks) AddClock(clock);
@@ -50,6 +77,8 @@ void ProcessHistory::Add(const Block& block) {
   } else if (block.complete_up_to) {
     ReleaseHeld(*block.complete_up_to);
   }
+  if (block.life && held_.empty() && IsPlausibleTime(block.life->host_ns))
+    complete_at_ns_ = block.life->host_ns;
 }
 
 void ProcessHistory::Close() {
@@ -67,7 +96,8 @@ void ProcessHistory::AddCommunicator(const Communicator& communicator) {
     ranks_.emplace_back();
   }
   RankHistory& rank = ranks_[device.rank];
-  CommunicatorRoute route{&device, &rank, static_cast<uint32_t>(rank.memberships.size())};
+  CommunicatorRoute route{&device, &rank, communicator.device,
+                          static_cast<uint32_t>(rank.memberships.size())};
   route.collective_lanes.fill(kNone);
   rank.memberships.push_back({communicator});
   const auto after = std::ranges::upper_bound(routes_, communicator.index, {},
@@ -142,12 +172,19 @@ void ProcessHistory::Append(const Operation& operation) {
   device.last_end_ns =
       stamped ? operation.end_ns + shift_ns
               : std::max(device.last_end_ns, enqueue_ns - device.host_ahead_us * kMicrosecondNs);
+  if (refused_up_to_ns_ &&
+      device.last_end_ns + device.host_ahead_us * kMicrosecondNs <= *refused_up_to_ns_) {
+    if (!std::exchange(device.last_was_refused, true))
+      notes_.emplace("operations that came after their window had been judged were left out");
+    return;
+  }
+  const bool after_refusal = std::exchange(device.last_was_refused, false);
   // Made in place and in one piece: setting the bit-fields of a copy stalls the CPU.
   route->rank->events.emplace_back(
       stamped ? operation.start_ns + shift_ns : device.last_end_ns, device.last_end_ns, enqueue_ns,
       advances ? operation.sequence : kUnknownSequence, operation.bytes, device.host_ahead_us, lane,
-      joins, operation.follows_gap, operation.in_graph, operation.data_type,
-      claims_stamps && !stamped ? Timing::kDistrusted : operation.timing);
+      joins && !after_refusal, operation.follows_gap || after_refusal, operation.in_graph,
+      operation.data_type, claims_stamps && !stamped ? Timing::kDistrusted : operation.timing);
 }
 
 }  // namespace laggard

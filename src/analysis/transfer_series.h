@@ -13,6 +13,8 @@ class Reservoir {
   double Median() const;
   uint64_t count() const { return count_; }
 
+  void Keep(auto& archive) { archive(values_, count_, stride_); }
+
  private:
   std::vector<float> values_;
   uint64_t count_ = 0;
@@ -49,6 +51,10 @@ class TransferSeries {
   const Reservoir& all() const { return all_; }
   int64_t first_ns() const { return first_ns_; }
   int64_t last_ns() const { return last_ns_; }
+
+  void Keep(auto& archive) {
+    archive(all_, recent_s_, learned_, normal_s_, run_, episodes_, first_ns_, last_ns_);
+  }
 
  private:
   struct Run {

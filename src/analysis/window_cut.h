@@ -30,6 +30,8 @@ class WindowCutter {
   // Removes a window's events from their ranks.
   static void Discard(const JobLayout& layout, const Window& window);
 
+  void Keep(auto& archive) { archive(events_per_rank_); }
+
  private:
   size_t events_per_rank_;
 };

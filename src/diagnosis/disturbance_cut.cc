@@ -145,6 +145,11 @@ DisturbanceCutter::DisturbanceCutter(std::vector<Disturbance> disturbances)
   std::ranges::sort(disturbances_, {}, ProcessOf);
 }
 
+void DisturbanceCutter::Add(const Disturbance& disturbance) {
+  disturbances_.insert(
+      std::ranges::upper_bound(disturbances_, ProcessOf(disturbance), {}, ProcessOf), disturbance);
+}
+
 std::span<const Disturbance> DisturbanceCutter::Of(const RankIdentity& rank) const {
   return std::ranges::equal_range(disturbances_, std::tie(rank.host, rank.pid), {}, ProcessOf);
 }

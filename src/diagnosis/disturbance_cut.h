@@ -25,6 +25,8 @@ struct UndisturbedWindow {
 class DisturbanceCutter {
  public:
   explicit DisturbanceCutter(std::vector<Disturbance> disturbances);
+  // For the windows still to come.
+  void Add(const Disturbance& disturbance);
 
   // Gives nothing if no disturbance touches the window. `clocks` must have been fitted to it.
   std::optional<UndisturbedWindow> Cut(const JobLayout& layout, const Window& window,
@@ -32,6 +34,8 @@ class DisturbanceCutter {
 
   // Says what has been left out, if anything, and prices slow collectives without it.
   void Explain(JobReport& report) const;
+
+  void Keep(auto& archive) { archive(disturbances_, lengths_ns_); }
 
  private:
   std::span<const Disturbance> Of(const RankIdentity& rank) const;

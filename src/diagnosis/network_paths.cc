@@ -78,6 +78,8 @@ std::vector<NetworkPath> NetworkPaths::Paths(const JobReport& report) const {
       paths.push_back({from->second, to->second, &own, &series});
     }
   }
+  // So that the order in which the processes were added cannot change the report.
+  std::ranges::stable_sort(paths, {}, &NetworkPath::sender);
   return paths;
 }
 

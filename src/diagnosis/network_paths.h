@@ -30,6 +30,8 @@ class NetworkPaths {
   // What each host sent to each other. The report must still hold all ranks.
   std::vector<HostPairChart> HostPairs(const JobReport& report) const;
 
+  void Keep(auto& archive) { archive(senders_); }
+
  private:
   struct Sender {
     Process process;

@@ -8,15 +8,8 @@
 namespace laggard::recording {
 namespace {
 
-constexpr int32_t kMostRanks = 1 << 24;
-constexpr uint32_t kMostDevices = 1 << 12;
 // Each read opens the file anew, so one should bring all that is wanted.
 constexpr size_t kBytesReadPerOperation = 12;
-
-bool IsPlausible(const Communicator& communicator) {
-  return communicator.rank >= 0 && communicator.rank < communicator.size &&
-         communicator.size <= kMostRanks && communicator.device < kMostDevices;
-}
 
 }  // namespace
 
@@ -39,187 +32,46 @@ std::optional<std::string> SegmentQueue::TakeOldest() {
 RecordingSource::RecordingSource(Process process, std::shared_ptr<SegmentQueue> segments,
                                  bool following)
     : process_(std::move(process)), segments_(std::move(segments)), following_(following) {
-  process_.input_kind = "Laggard recording";
+  process_.input_kind = kInputKind;
 }
 
 bool RecordingSource::Next(Block& block, size_t operations_wanted) {
-  std::vector<Operation> reused = std::move(block.operations);
-  reused.clear();
-  block = {.operations = std::move(reused)};
-
+  Recycle(block);
   Advance(block, std::clamp<size_t>(operations_wanted, 64, 1 << 13) * kBytesReadPerOperation);
-  const bool has_history = open_ != nullptr;
-  if (has_history) GivePiece(block, std::max<size_t>(operations_wanted, 1));
-  block.complete_up_to = complete_up_to_;
-  return has_history || !block.communicators.empty() || !block.notes.empty();
+  return decoder_.Give(block, operations_wanted);
 }
 
 // Reads until a history block is open, or there is no more.
 void RecordingSource::Advance(Block& block, size_t read_ahead) {
-  while (!open_) {
+  while (!decoder_.has_history()) {
+    std::optional<std::string> path;
     if (!segment_) {
-      std::optional<std::string> path = segments_->TakeOldest();
+      path = segments_->TakeOldest();
       if (!path) break;
-      path_ = std::move(*path);
-      damage_noted_ = false;
+      decoder_.BeginSegment(*path);
     }
     // Asked first: only a segment that already had a successor is sure to be whole.
     const bool finished = !following_ || !segments_->empty();
     try {
-      if (!segment_) segment_.emplace(path_);
+      if (path) segment_.emplace(*path);
       if (ReadStoredBlock(block, read_ahead)) continue;
       if (!finished) return;
-      CloseSegment(block);
+      if (segment_->leftover_bytes() > 0) decoder_.NoteCutOff(block);
     } catch (const InputError& error) {
-      block.notes.emplace_back(error.what());
-      damage_noted_ = end_explained_ = true;
-      segment_.reset();
+      decoder_.NoteUnreadable(block, error.what());
     }
+    segment_.reset();
   }
-  if (!open_ && !following_ && !std::exchange(end_explained_, true)) {
-    block.notes.emplace_back(
-        "a recording stops with no end mark: its process was killed or is still running, or the "
-        "file was cut off");
-  }
+  if (!decoder_.has_history() && !following_) decoder_.NoteEnd(block);
 }
 
 bool RecordingSource::ReadStoredBlock(Block& block, size_t read_ahead) {
   BlockType type{};
   std::string content;
   const bool found = segment_->Next(type, content, read_ahead);
-  if (segment_->TakeDamagedBytes() > 0) {
-    NoteDamage(block, "damaged; the blocks before and after the damage were read");
-    end_explained_ = true;
-  }
-  if (!found) return false;
-  try {
-    Accept(type, content, block);
-  } catch (const MalformedBlock&) {
-    NoteDamage(block, "a block that makes no sense was skipped");
-  }
-  return true;
-}
-
-void RecordingSource::CloseSegment(Block& block) {
-  if (segment_->leftover_bytes() > 0) {
-    NoteDamage(block, "cut off inside a block; all whole blocks were read");
-    end_explained_ = true;
-  }
-  segment_.reset();
-}
-
-void RecordingSource::NoteDamage(Block& block, const std::string& text) {
-  if (!std::exchange(damage_noted_, true)) block.notes.push_back(path_ + ": " + text);
-}
-
-void RecordingSource::Accept(BlockType type, std::string_view content, Block& block) {
-  if (type == BlockType::kCommunicators) {
-    AcceptCommunicators(content, block);
-  } else if (type == BlockType::kHistory || type == BlockType::kTotals) {
-    AcceptHistory(type, content, block);
-  } else if (type == BlockType::kEnd) {
-    end_explained_ = true;
-  }
-}
-
-void RecordingSource::AcceptCommunicators(std::string_view content, Block& block) {
-  CommunicatorList list;
-  Decode(content, list);
-  for (Communicator& communicator : list.communicators) {
-    if (!IsPlausible(communicator)) throw MalformedBlock();
-    const auto number = static_cast<uint32_t>(renumbered_.size());
-    if (!renumbered_.try_emplace(communicator.index, number).second) continue;
-    if (communicator.index == number && same_number_below_ == number) ++same_number_below_;
-    communicator.index = number;
-    block.communicators.push_back(std::move(communicator));
-  }
-}
-
-void RecordingSource::AcceptHistory(BlockType type, std::string_view content, Block& block) {
-  auto open = std::make_unique<OpenHistory>();
-  Decode(content, open->history);
-  open->decoder = OperationDecoder(open->history.operations);
-  const uint64_t serial = open->history.serial;
-  if (type == BlockType::kTotals) {
-    if (serial <= next_serial_) return;  // what it restates has been read
-  } else {
-    if (serial < next_serial_) return;  // a second copy of the segment
-    if (serial > next_serial_) {
-      gap_ = true;
-      if (!damage_noted_) {
-        block.notes.emplace_back(
-            next_serial_ == 0
-                ? "the start of a recording is missing: it was removed to stay within "
-                  "LAGGARD_MAX_DISK_MB, could not be written, or was not given"
-                : "a stretch of a recording is missing: it could not be written, or a segment "
-                  "was removed or not given");
-      }
-    }
-    next_serial_ = serial + 1;
-    end_explained_ = false;
-  }
-  std::erase_if(open->history.rest.clocks,
-                [](const ClockPair& clock) { return clock.device >= kMostDevices; });
-  open_ = std::move(open);
-}
-
-void RecordingSource::GivePiece(Block& block, size_t operations_wanted) {
-  Block& rest = open_->history.rest;
-  OperationDecoder& decoder = open_->decoder;
-  block.clocks = rest.clocks;
-  try {
-    decoder.Decode(operations_wanted, block.operations);
-  } catch (const MalformedBlock&) {
-    NoteDamage(block, "a block that makes no sense was skipped");
-    block.operations.clear();
-    decoder = {};
-    gap_ = true;
-  }
-  Renumber(block.operations, block);
-  if (!block.operations.empty() && std::exchange(gap_, false)) {
-    block.operations.front().follows_gap = true;
-  }
-
-  complete_up_to_ = rest.complete_up_to;
-  if (decoder.remaining() > 0) {
-    if (complete_up_to_) complete_up_to_ = std::min(*complete_up_to_, decoder.PeekIssueOrder());
-    return;
-  }
-  for (CommunicatorEnd& end : rest.ended) {
-    if (Renumber(end.communicator)) block.ended.push_back(end);
-  }
-  for (NetworkSends& sends : rest.network_sends) {
-    if (Renumber(sends.communicator)) block.network_sends.push_back(sends);
-  }
-  block.life = std::move(rest.life);
-  if (block.life) Renumber(block.life->unfinished, block);
-  block.notes.insert(block.notes.end(), rest.notes.begin(), rest.notes.end());
-  open_.reset();
-}
-
-bool RecordingSource::Renumber(uint32_t& communicator) const {
-  if (communicator < same_number_below_) return true;
-  const auto found = renumbered_.find(communicator);
-  if (found == renumbered_.end()) return false;
-  communicator = found->second;
-  return true;
-}
-
-void RecordingSource::Renumber(std::vector<Operation>& operations, Block& block) {
-  size_t kept = 0;
-  bool dropped = false;
-  for (Operation& operation : operations) {
-    if (!Renumber(operation.communicator)) {
-      NoteDamage(block, "operations of a communicator that it does not describe were skipped");
-      dropped = true;
-      continue;
-    }
-    if (std::exchange(dropped, false)) operation.follows_gap = true;
-    if (&operations[kept] != &operation) operations[kept] = operation;
-    ++kept;
-  }
-  operations.resize(kept);
-  if (dropped) gap_ = true;
+  if (segment_->TakeDamagedBytes() > 0) decoder_.NoteSkippedBytes(block);
+  if (found) decoder_.Accept(type, content, block);
+  return found;
 }
 
 }  // namespace laggard::recording
