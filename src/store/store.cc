@@ -1,7 +1,6 @@
 #include "store/store.h"
 
 #include <algorithm>
-#include <functional>
 #include <ranges>
 #include <set>
 #include <tuple>
@@ -17,11 +16,11 @@ using sql::Row;
 using sql::Texts;
 
 // Keeps each statement small.
-void InBatches(std::span<const std::string> names,
-               const std::function<void(std::span<const std::string>)>& take) {
+template <typename Item>
+void InBatches(const std::vector<Item>& items, const auto& take) {
   constexpr size_t kBatch = 2048;
-  for (size_t at = 0; at < names.size(); at += kBatch) {
-    take(names.subspan(at, std::min(kBatch, names.size() - at)));
+  for (size_t at = 0; at < items.size(); at += kBatch) {
+    take(std::span(items).subspan(at, std::min(kBatch, items.size() - at)));
   }
 }
 
@@ -29,6 +28,15 @@ void AndOverlaps(Condition& where, const std::string& start, const std::string& 
                  const TimeRange& range) {
   if (range.from_ns != TimeRange().from_ns) where.And(end + " >= ?", {range.from_ns});
   if (range.to_ns != TimeRange().to_ns) where.And(start + " <= ?", {range.to_ns});
+}
+
+// DuckDB tests a bare IN only after it has read each row's bytes. Within a function it is tested
+// first, though item by item.
+void AndIsOnHosts(Condition& where, const Texts& hosts) {
+  constexpr size_t kFewHosts = 128;
+  const Condition bare = Condition().IsAnyOf("host", hosts);
+  const bool few = !hosts.empty() && hosts.size() <= kFewHosts;
+  where.And(few ? "coalesce(" + bare.sql() + ", 1 = 0)" : bare.sql(), bare.values());
 }
 
 // As JobIsSelected. "/" and "`" are the bytes after "." and "_".
@@ -83,14 +91,17 @@ class SqlStore : public Store {
   std::vector<Piece> Pieces(const PieceFilter& filter) override {
     Condition where;
     where.And("job_key = ? AND kind = ?", {filter.job_key, static_cast<int64_t>(filter.kind)});
-    where.IsAnyOf("host", filter.hosts);
+    AndIsOnHosts(where, filter.hosts);
     AndOverlaps(where, "start_ns", "end_ns", filter.time);
+    const std::vector<Row> listed = Select({"pieces",
+                                            {{"name"}, {"start_ns", sql::Type::kInteger}},
+                                            where,
+                                            "start_ns DESC, name DESC",
+                                            filter.most});
     std::vector<Piece> pieces;
-    InBatches(Names("pieces", "name", where, "start_ns DESC, name DESC", filter.most),
-              [&](std::span<const std::string> names) {
-                std::ranges::move(Get<Piece>(Condition(where).IsAnyOf("name", names)),
-                                  std::back_inserter(pieces));
-              });
+    InBatches(listed, [&](std::span<const Row> batch) {
+      std::ranges::move(ListedPieces(where, batch), std::back_inserter(pieces));
+    });
     std::ranges::sort(pieces, {},
                       [](const Piece& piece) { return std::tie(piece.start_ns, piece.name); });
     return pieces;
@@ -150,13 +161,24 @@ class SqlStore : public Store {
     return records;
   }
 
-  Texts Names(const char* table, const char* column, const Condition& where, const char* order = "",
-              size_t most = SIZE_MAX) {
+  Texts Names(const char* table, const char* column, const Condition& where) {
     Texts names;
-    for (Row& row : Select({table, {{column}}, where, order, most})) {
+    for (Row& row : Select({table, {{column}}, where})) {
       names.push_back(std::get<std::string>(std::move(row[0])));
     }
     return names;
+  }
+
+  // `listed` has names and starts, the latest first. The starts spare a search of the job's other
+  // pieces, unless one has been replaced meanwhile.
+  std::vector<Piece> ListedPieces(Condition where, std::span<const Row> listed) {
+    Texts names;
+    for (const Row& row : listed) names.push_back(std::get<std::string>(row[0]));
+    where.IsAnyOf("name", names);
+    std::vector<Piece> pieces = Get<Piece>(Condition(where).And(
+        "start_ns >= ? AND start_ns <= ?", {listed.back()[1], listed.front()[1]}));
+    if (pieces.size() < names.size()) return Get<Piece>(where);
+    return pieces;
   }
 
   // An empty row hides a setting's earlier ones in ClickHouse, so they have to go together.
