@@ -29,7 +29,7 @@ class Client {
  public:
   // Throws std::invalid_argument for a bad URL. A path in it goes before each request's; its
   // query, and its user and password, go with each request.
-  explicit Client(const std::string& url, ClientSettings settings = {});
+  explicit Client(const std::string& url, const ClientSettings& settings = {});
   ~Client();
 
   Response Send(const Request& request);

@@ -243,7 +243,7 @@ struct Client::Connection {
   std::optional<FileDescriptor> new_socket;
 };
 
-Client::Client(const std::string& url, ClientSettings settings)
+Client::Client(const std::string& url, const ClientSettings& settings)
     : connection_(std::make_unique<Connection>()) {
   const Url& parsed = connection_->url = ParseUrl(url);
   connection_->client = NewClient(parsed, settings);
@@ -258,7 +258,7 @@ Client::Client(const std::string& url, ClientSettings settings)
   client.set_write_timeout(settings.timeout);
   client.set_socket_options([held = connection_.get()](int socket) { held->HoldSocket(socket); });
   if (!settings.token.empty()) {
-    client.set_bearer_token_auth(std::move(settings.token));
+    client.set_bearer_token_auth(settings.token);
   } else if (!parsed.user.empty()) {
     client.set_basic_auth(parsed.user, parsed.password);
   }

@@ -336,7 +336,7 @@ TEST_F(Api, RefusesToStartOpenOrWithBadTokens) {
                {"read user=someone-with-a-long-name", "line 1: a token is"},
                {"admin " + token + " user=ana", "only a read token"},
                {"read " + token + " user=", "only user=NAME"},
-               {first + "admin " + token, "also on line 1"}}) {
+               {first + first, "also on line 1"}}) {
     settings_.tokens_file = folder_.Write("tokens", text);
     EXPECT_THAT([&] { Service(*this, settings_); },
                 ThrowsMessage<InputError>(AllOf(HasSubstr(cause), Not(HasSubstr("secret")))));
