@@ -1,77 +1,77 @@
 // The JSON of the routes under /api/v1/jobs/{key}, which src/views writes, and of the single file.
 // Times are Unix seconds on the job's clock, and what is not known is null.
 
-export type JobState = 'running'|'ended'|'silent';
+export type JobState = "running" | "ended" | "silent";
 
 export interface JobEntry {
   key: string;
   id: string;
-  cluster: string|null;
-  array_id: string|null;
-  name: string|null;
-  user: string|null;
-  partition: string|null;
+  cluster: string | null;
+  array_id: string | null;
+  name: string | null;
+  user: string | null;
+  partition: string | null;
   state: JobState;
-  server: string|null;
-  updated: number|null;
-  start: number|null;
-  end: number|null;
+  server: string | null;
+  updated: number | null;
+  start: number | null;
+  end: number | null;
   hosts: string[];
   ranks: number;
   operations: number;
   collectives_matched: number;
   findings: number;
   open_incidents: number;
-  slowdown: number|null;
-  gpu_hours_lost: number|null;
-  slowest_rank_ratio: number|null;
-  step_p50_s: number|null;
+  slowdown: number | null;
+  gpu_hours_lost: number | null;
+  slowest_rank_ratio: number | null;
+  step_p50_s: number | null;
   headline: string;
   simulated: boolean;
   thinned: boolean;
 }
 
 export interface GpuIdentity {
-  gpu: number|null;
-  gpu_uuid: string|null;
-  pci_address: string|null;
+  gpu: number | null;
+  gpu_uuid: string | null;
+  pci_address: string | null;
 }
 
 export interface RankIdentity extends GpuIdentity {
-  rank: number|null;
-  host: string|null;
-  pid: number|null;
+  rank: number | null;
+  host: string | null;
+  pid: number | null;
 }
 
-export type FindingKind = 'straggler'|'imbalance'|'slow_collective'|'hang'|'node';
+export type FindingKind = "straggler" | "imbalance" | "slow_collective" | "hang" | "node";
 
 export interface FunctionExcess {
   function: string;
-  file: string|null;
-  activity: string|null;
+  file: string | null;
+  activity: string | null;
   on_gpu: boolean;
   excess_share: number;
-  excess_per_step_s: number|null;
+  excess_per_step_s: number | null;
 }
 
 /** As in the JSON report, with `ranks` and `victims` cut to 64. */
 export interface Finding {
   id: number;
   kind: FindingKind;
-  pattern: string|null;
+  pattern: string | null;
   summary: string;
-  start: number|null;
-  end: number|null;
+  start: number | null;
+  end: number | null;
   cause: string;
-  late_side: 'cpu'|'gpu'|null;
-  confidence: 'high'|'medium'|'low';
+  late_side: "cpu" | "gpu" | null;
+  confidence: "high" | "medium" | "low";
   evidence: string[];
   advice: string[];
   /** The shell commands within `advice`, to copy. */
   commands: string[];
-  peer_wait_share: number|null;
-  speedup_if_fixed: number|null;
-  gpu_hours_lost: number|null;
+  peer_wait_share: number | null;
+  speedup_if_fixed: number | null;
+  gpu_hours_lost: number | null;
   cost_is_bound: boolean;
   functions: FunctionExcess[];
   flamegraphs: string[];
@@ -80,38 +80,38 @@ export interface Finding {
   victims: RankIdentity[];
   victim_count: number;
   /** "ranks 8-12, 14, 15"; null if there are none. */
-  victims_label: string|null;
+  victims_label: string | null;
   /** The hosts that it blames. */
   hosts: string[];
   // Of a slow_collective:
-  communicator?: string|null;
+  communicator?: string | null;
   communicators?: string[];
-  collective?: string|null;
-  bytes?: number|null;
-  bandwidth_drop?: number|null;
-  time_ratio?: number|null;
-  worst_bandwidth_drop?: number|null;
-  worst_time_ratio?: number|null;
-  busbw_gbs?: number|null;
-  normal_busbw_gbs?: number|null;
-  inter_node?: boolean|null;
+  collective?: string | null;
+  bytes?: number | null;
+  bandwidth_drop?: number | null;
+  time_ratio?: number | null;
+  worst_bandwidth_drop?: number | null;
+  worst_time_ratio?: number | null;
+  busbw_gbs?: number | null;
+  normal_busbw_gbs?: number | null;
+  inter_node?: boolean | null;
   suspect_hosts?: string[];
   suspect_ranks?: RankIdentity[];
   // Of a node:
-  host?: string|null;
+  host?: string | null;
   other_hosts?: string[];
-  file?: string|null;
+  file?: string | null;
   gpus?: GpuIdentity[];
 }
 
-export type CheckName = 'clocks'|'links'|'affinity'|'host_load'|'gpu_health';
+export type CheckName = "clocks" | "links" | "affinity" | "host_load" | "gpu_health";
 
 export interface Check {
   name: CheckName;
-  host: string|null;
-  status: 'found'|'clean'|'unreadable';
+  host: string | null;
+  status: "found" | "clean" | "unreadable";
   detail: string;
-  file: string|null;
+  file: string | null;
 }
 
 export interface Configuration {
@@ -128,19 +128,19 @@ export interface Overview {
   /** "1.42x slower than it could be", "Hung", "No fault found", "No verdict on stragglers". */
   verdict: string;
   input_kinds: string[];
-  world_size: number|null;
+  world_size: number | null;
   /** What a time axis should span: the job's operations, and a hang after them. */
-  from: number|null;
-  to: number|null;
-  steps: {count: number; p50_s: number; p99_s: number}|null;
-  no_verdict: string|null;
+  from: number | null;
+  to: number | null;
+  steps: { count: number; p50_s: number; p99_s: number } | null;
+  no_verdict: string | null;
   blind_spots: string[];
   /** By job time lost, hangs first; at most 100, of `entry.findings`. */
   findings: Finding[];
   /** Of at most 64 hosts, those with something found first. */
   checks: Check[];
   /** Over all hosts. */
-  check_counts: {name: CheckName; found: number; clean: number; unreadable: number}[];
+  check_counts: { name: CheckName; found: number; clean: number; unreadable: number }[];
   versions: Configuration[];
   settings: Configuration[];
 }
@@ -149,7 +149,7 @@ export interface Overview {
 export interface Layout {
   hosts: string[];
   rows: {
-    rank: (number|null)[];
+    rank: (number | null)[];
     /** A place in `hosts`. */
     host: (number | null)[];
     gpu: (number | null)[];
@@ -159,7 +159,7 @@ export interface Layout {
     wait_s: (number | null)[];
     transfer_s: (number | null)[];
   };
-  communicators: {id: string; name: string | null; size: number; rows: number[]}[];
+  communicators: { id: string; name: string | null; size: number; rows: number[] }[];
 }
 
 /** How much longer each rank's own work took than its role's, as a share of the step. */
@@ -185,21 +185,21 @@ export interface BandwidthSeries {
   collective: string;
   bytes: number;
   rank_count: number;
-  inter_node: boolean|null;
+  inter_node: boolean | null;
   /** The slow_collective finding that it belongs to. */
-  finding: number|null;
+  finding: number | null;
   at: number[];
   busbw_gbs: number[];
   /** That of each point's slowest transfer. */
   least_busbw_gbs: number[];
-  normal_busbw_gbs: (number|null)[];
+  normal_busbw_gbs: (number | null)[];
 }
 
 /** GET jobs/{key}/charts?from&to */
 export interface Charts {
-  heat: HeatMap|null;
+  heat: HeatMap | null;
   /** Why there is no heat map. */
-  no_heat: string|null;
+  no_heat: string | null;
   steps: StepSeries;
   /** Those of findings first, then by the time that they take. */
   bandwidths: BandwidthSeries[];
@@ -226,14 +226,14 @@ export interface ChainLink {
   awaited: RankSet;
   waiting: RankSet;
   /** Of a waiting rank's time. Null in a hang. */
-  wait_share: number|null;
+  wait_share: number | null;
   /** Of the operation that a hang stands in. */
-  sequence: number|null;
+  sequence: number | null;
 }
 
 export interface TimelineRow {
   rank: RankIdentity;
-  part: 'origin'|'victim'|'peer';
+  part: "origin" | "victim" | "peer";
   /** [start_s, wait_s, transfer_s, a place in Timeline.kinds]; it waits first. They may overlap. */
   operations: [number, number, number, number][];
   /** [start_s, duration_s]: the times between operations. */
@@ -245,7 +245,7 @@ export interface Timeline {
   from: number;
   duration_s: number;
   step_ends_s: number[];
-  kinds: {collective: string; communicator: string; bytes: number | null}[];
+  kinds: { collective: string; communicator: string; bytes: number | null }[];
   rows: TimelineRow[];
 }
 
@@ -254,7 +254,7 @@ export interface StackGroup {
   ranks: RankSet;
   odd: boolean;
   /** The root first. */
-  frames: {name: string; file: string | null; line: number | null}[];
+  frames: { name: string; file: string | null; line: number | null }[];
 }
 
 /** GET jobs/{key}/findings/{id} */
@@ -264,7 +264,7 @@ export interface FindingDetail {
   checks: Check[];
   /** Of a straggler, from origin to victims; of a hang, who waits for whom. By hop. */
   chain: ChainLink[];
-  timeline: Timeline|null;
+  timeline: Timeline | null;
   /** Of a hang, the odd ones first. */
   stacks: StackGroup[];
   /** Ranks that share a communicator with the origin, whose clocks to draw beside its own. */
@@ -274,24 +274,36 @@ export interface FindingDetail {
 }
 
 export type ReadingName =
-    // Of a GPU:
-    |'sm_clock_mhz'|'temperature_c'|'power_w'|'power_limit_w'|'utilisation_percent'|'memory_errors'
-    // Of a GPU, 1 in a bin in which its clock was held down for that reason, and otherwise 0:
-    |'throttle_power_cap'|'throttle_thermal'|'throttle_power_brake'|'throttle_hardware'|
-    'throttle_clock_setting'
-    // Of a GPU (NVLink and PCIe) or a port; the new ones in each bin:
-    |'link_errors'|'retransmissions'
-    // Of a host:
-    |'cpu_percent'|'cpu_pressure_percent'|'memory_pressure_percent'|'io_pressure_percent';
+  // Of a GPU:
+  | "sm_clock_mhz"
+  | "temperature_c"
+  | "power_w"
+  | "power_limit_w"
+  | "utilisation_percent"
+  | "memory_errors"
+  // Of a GPU, 1 in a bin in which its clock was held down for that reason, and otherwise 0:
+  | "throttle_power_cap"
+  | "throttle_thermal"
+  | "throttle_power_brake"
+  | "throttle_hardware"
+  | "throttle_clock_setting"
+  // Of a GPU (NVLink and PCIe) or a port; the new ones in each bin:
+  | "link_errors"
+  | "retransmissions"
+  // Of a host:
+  | "cpu_percent"
+  | "cpu_pressure_percent"
+  | "memory_pressure_percent"
+  | "io_pressure_percent";
 
 export interface DeviceReadings {
-  kind: 'host'|'gpu'|'port';
+  kind: "host" | "gpu" | "port";
   /** "GPU 5", "port mlx5_0:1" */
   label: string;
-  gpu: number|null;
-  gpu_uuid: string|null;
+  gpu: number | null;
+  gpu_uuid: string | null;
   /** Of the job, on this GPU. */
-  rank: number|null;
+  rank: number | null;
   /** Each is as long as Readings.at. One that is absent was not read: it is not zero. */
   series: Partial<Record<ReadingName, (number | null)[]>>;
   /** The last value of each. It is all that pasted output gives. */
@@ -302,7 +314,7 @@ export interface HostReadings {
   /** Or the file, where the host is unknown. */
   host: string;
   devices: DeviceReadings[];
-  events: {at: number|null; kind: string; code: number; text: string}[];
+  events: { at: number | null; kind: string; code: number; text: string }[];
 }
 
 /** GET jobs/{key}/readings?hosts&from&to. At most 16 hosts; without `hosts`, the blamed first. */
@@ -312,7 +324,15 @@ export interface Readings {
 }
 
 export type FrameClass =
-    |'thread'|'python'|'native'|'operator'|'call'|'kernel'|'copy'|'instruction'|'stall';
+  | "thread"
+  | "python"
+  | "native"
+  | "operator"
+  | "call"
+  | "kernel"
+  | "copy"
+  | "instruction"
+  | "stall";
 
 /**
  * GET jobs/{key}/flame?rank&finding&from&to&cuda=1&native=1&versus_peers=1
@@ -326,7 +346,7 @@ export interface Flame {
   to: number;
   watched_s: number;
   /** Null unless it is against peers. */
-  peers: RankSet|null;
+  peers: RankSet | null;
   notes: string[];
   frames: [name: string, file: string, kind: FrameClass][];
   /**
@@ -334,7 +354,12 @@ export interface Flame {
    * children. Times are a node's own, without its children's.
    */
   nodes: [
-    parent: number, frame: number, line: number, ns: number, offCpuNs: number, peersNs: number
+    parent: number,
+    frame: number,
+    line: number,
+    ns: number,
+    offCpuNs: number,
+    peersNs: number,
   ][];
 }
 
@@ -346,8 +371,8 @@ export interface HostPair {
   /** While sending. */
   gbs: number;
   /** Its time per byte over that of like paths: in the whole job, and in its worst stretch. */
-  time_ratio: number|null;
-  worst_time_ratio: number|null;
+  time_ratio: number | null;
+  worst_time_ratio: number | null;
 }
 
 /** GET jobs/{key}/fabric */
@@ -356,17 +381,17 @@ export interface Fabric {
   pairs: HostPair[];
   suspect_hosts: string[];
   /** Why there are no pairs, and how to get them. */
-  no_pairs: string|null;
+  no_pairs: string | null;
 }
 
 export interface EmbeddedFlame {
-  finding: number|null;
-  rank: number|null;
+  finding: number | null;
+  rank: number | null;
   cuda: boolean;
   /** It is against peers wherever they have profiles: ignore `peersNs` for the plain graph. */
-  flame: Flame|null;
+  flame: Flame | null;
   /** Why `flame` is null. */
-  error: string|null;
+  error: string | null;
 }
 
 export interface EmbeddedJob {
@@ -384,5 +409,5 @@ export interface EmbeddedJob {
 /** What `laggard analyze --format html` embeds. */
 export interface Embedded {
   jobs: EmbeddedJob[];
-  problems: {file: string; cause: string}[];
+  problems: { file: string; cause: string }[];
 }

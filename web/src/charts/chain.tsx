@@ -4,7 +4,8 @@ import type { ChainLink, RankSet } from "../api/job";
 import { count, percent, placeOf, plural, some } from "../ui/format";
 
 const BOX = { width: 268, height: 60, across: 56, down: 10 };
-const LONGEST_LINE = 40;
+const LONGEST_NAME = 36;
+const LONGEST_NOTE = 44;
 
 interface Group {
   ranks: RankSet;
@@ -16,6 +17,10 @@ interface Group {
 
 const overlap = (a: RankSet, b: RankSet) =>
   a.label === b.label || a.ranks.some(({ rank }) => b.ranks.some((other) => other.rank === rank));
+
+// A long list is cut short, so it begins with its count.
+const nameOf = ({ label, count: total }: RankSet) =>
+  label.length > LONGEST_NAME ? label.replace(/^ranks/, `${count(total)} ranks:`) : label;
 
 function placesOf({ ranks, count: total }: RankSet): string {
   if (total === 1 && ranks[0]) return placeOf(ranks[0]);
@@ -32,7 +37,7 @@ function waitingLines(link: ChainLink): Group["lines"] {
       ? plural(link.communicator_count, "communicator")
       : (link.communicators[0] ?? "");
   return [
-    link.waiting.label,
+    nameOf(link.waiting),
     `${verb}${share} in ${link.collective}${link.sequence === null ? "" : ` #${link.sequence}`}`,
     `${where} of ${count(link.communicator_size)} ranks`,
   ];
@@ -60,7 +65,7 @@ function groupsOf(chain: ChainLink[], originNote: string): Group[] {
     );
     if (targets.length === 0) {
       const lines: Group["lines"] = awaited.count
-        ? [awaited.label, placesOf(awaited), hop === 1 ? originNote : "held up in turn"]
+        ? [nameOf(awaited), placesOf(awaited), hop === 1 ? originNote : "held up in turn"]
         : ["no recorded rank is missing"];
       targets = [add(awaited, lines, hop - 1, [])];
     }
@@ -123,14 +128,14 @@ export function Chain({ chain, originNote }: { chain: ChainLink[]; originNote: s
               />
             ))}
             <rect x={leftOf(group)} y={topOf(group)} width={BOX.width} height={BOX.height} rx="6" />
-            {group.lines.map((line, i) => (
+            {group.lines.filter(Boolean).map((line, i) => (
               <text
                 key={i}
                 class={i ? "note" : "name"}
                 x={leftOf(group) + 10}
                 y={topOf(group) + 19 + 16 * i}
               >
-                {shortened(line, i ? LONGEST_LINE + 4 : LONGEST_LINE - 4)}
+                {shortened(line, i ? LONGEST_NOTE : LONGEST_NAME)}
               </text>
             ))}
           </g>

@@ -184,7 +184,7 @@ export function Flamegraph({ title, root, differential }: Props) {
               kind: "wide",
               cell: ({ call }) => (
                 <button type="button" class="link" onClick={() => setSearch(call.name)}>
-                  {shortName(call).slice(0, 160)} <span class="quiet">{shortSource(call)}</span>
+                  {shortName(call)} <span class="quiet">{shortSource(call)}</span>
                 </button>
               ),
             },

@@ -90,9 +90,10 @@ function paintLabels(surface: Surface, bands: Band[], bandPx: number) {
   const taken: number[] = [];
   function label(band: number, text: string, ink: string, room = LABEL_PX) {
     const y = (band + 0.5) * bandPx;
-    if (taken.some((other) => Math.abs(other - y) < room)) return;
+    if (taken.some((other) => Math.abs(other - y) < room)) return false;
     taken.push(y);
     writeInGutter(surface, text, y, ink);
+    return true;
   }
   bands.forEach(({ rows }, i) => {
     const blamed = rows.find((row) => row.blamed);
@@ -102,13 +103,14 @@ function paintLabels(surface: Surface, bands: Band[], bandPx: number) {
   bands.forEach(({ rows: [first] }, i) => {
     if (!first) return;
     const opens = first.group !== bands[i - 1]?.rows[0]?.group;
-    if (opens)
-      label(
-        i,
-        roomy ? `${first.group} · ${first.name.replace("rank ", "")}` : first.group,
-        "text",
-        roomy ? LABEL_PX : 1.5 * LABEL_PX,
-      );
+    if (opens && !roomy) {
+      const after = bands.findIndex(({ rows }, next) => next > i && rows[0]?.group !== first.group);
+      const last = (after < 0 ? bands.length : after) - 1;
+      for (const at of [(i + last) / 2, i + 1, last - 1]) {
+        if (at >= i && at <= last && label(at, first.group, "quiet", 1.3 * LABEL_PX)) break;
+      }
+    }
+    if (opens && roomy) label(i, `${first.group} · ${first.name.replace("rank ", "")}`, "text");
     else if (roomy) label(i, first.name, "quiet");
   });
 }

@@ -29,10 +29,10 @@ interface Props {
   format: (value: number | null | undefined) => string;
   episodes?: Episode[];
   height?: number;
+  bare?: boolean;
 }
 
 const MOST_TIP_LINES = 10;
-const EPISODE_CAP_PX = 3;
 
 function seriesOf({ ink, style }: Line): uPlot.Series {
   // A value between two gaps has no line to stand on.
@@ -72,6 +72,7 @@ export function LineChart({
   format,
   episodes = [],
   height = 130,
+  bare,
 }: Props) {
   const episodeAt = ({ time, width }: Pointer) => {
     const slack = (3 * (span.to - span.from)) / width;
@@ -81,9 +82,7 @@ export function LineChart({
   function paint(surface: Surface) {
     for (const episode of episodes) {
       surface.pen.fillStyle = colour("episode");
-      fillSpan(surface, episode, 0, surface.height, 2);
-      surface.pen.fillStyle = colour("late");
-      fillSpan(surface, episode, -EPISODE_CAP_PX, EPISODE_CAP_PX, 2);
+      fillSpan(surface, episode, 0, surface.height, 3);
     }
   }
   function describe(at: Pointer) {
@@ -115,7 +114,7 @@ export function LineChart({
   const shape = JSON.stringify([label, lines.map(({ ink, style, band }) => [ink, style, band])]);
   return (
     <TimePlot
-      {...{ label, span, height, paint, describe }}
+      {...{ label, span, height, bare, paint, describe }}
       lines={{ data: [times, ...lines.map(({ values }) => values)], shape, options }}
       onPick={episodes.length ? onPick : undefined}
     />

@@ -44,6 +44,8 @@ export interface TimePlotProps {
       scale: uPlot.Scale;
     };
   };
+  /** The chart below it has the time axis. */
+  bare?: boolean;
   /** Paints under the lines. */
   paint?: (surface: Surface) => void;
   describe: (at: Pointer) => (string | false | null)[] | null;
@@ -136,8 +138,8 @@ function create(element: HTMLElement, props: () => TimePlotProps): uPlot {
   const plot = new uPlot(
     {
       width: element.clientWidth,
-      height: props().height + AXIS_PX + TOP_PX,
-      padding: [TOP_PX, 28, 0, given ? 0 : GUTTER_PX],
+      height: props().height + (props().bare ? TOP_PX : AXIS_PX) + TOP_PX,
+      padding: [TOP_PX, 28, props().bare ? TOP_PX : 0, given ? 0 : GUTTER_PX],
       legend: { show: false },
       cursor: {
         y: !given,
@@ -155,7 +157,7 @@ function create(element: HTMLElement, props: () => TimePlotProps): uPlot {
         y: given?.scale ?? { range: [0, 1] },
       },
       axes: [
-        { ...look, ...timeAxis(() => props().span) },
+        { ...look, ...timeAxis(() => props().span), show: !props().bare },
         given
           ? { ...look, size: GUTTER_PX, grid: { stroke: colour("grid"), width: 1 }, ...given.axis }
           : { show: false },
@@ -235,7 +237,7 @@ export function TimePlot(props: TimePlotProps) {
       observer.disconnect();
       made.destroy();
     };
-  }, [useTheme(), props.height, props.lines?.shape]);
+  }, [useTheme(), props.height, props.bare, props.lines?.shape]);
 
   useLayoutEffect(() => plot.current?.setData(dataOf(props)));
 

@@ -15,7 +15,7 @@ export const count = known((value) => whole.format(value));
 export const figure = known((value) =>
   (Math.abs(value) >= 1000 ? whole : threeDigits).format(value),
 );
-export const ratio = known((value) => `${value.toFixed(2)}×`);
+export const ratio = known((value) => `${value.toFixed(2)}x`);
 export const rate = known((gbs) => `${figure(gbs)} GB/s`);
 export const gpuHours = known((hours) =>
   hours > 0 && hours < 0.01 ? "<0.01" : figure(Number(hours.toFixed(2))),
@@ -37,7 +37,7 @@ const TIME_UNITS = [
 export const duration = known((seconds) => {
   if (seconds === 0) return "0 s";
   const [, size, unit] = TIME_UNITS.find(([least]) => Math.abs(seconds) >= least) ?? TIME_UNITS[3];
-  return `${figure(seconds / size)} ${unit}`;
+  return `${figure(size > 1 ? Number((seconds / size).toFixed(1)) : seconds / size)} ${unit}`;
 });
 
 export const bytes = known((size) => {
@@ -98,8 +98,14 @@ export function runs(numbers: number[], most = 6): string {
   return rest ? `${text} and ${count(rest)} more` : text;
 }
 
+const LONGEST_NAME = 40;
+
+/** What is read from files may be named by their path, whose end tells most. */
+export const tail = (name: string) =>
+  name.length > LONGEST_NAME ? `…${name.slice(-LONGEST_NAME)}` : name;
+
 export const some = (names: string[], most = 3) =>
-  names.slice(0, most).join(", ") +
+  names.slice(0, most).map(tail).join(", ") +
   (names.length > most ? ` and ${count(names.length - most)} more` : "");
 
 export interface Identity {

@@ -8,7 +8,7 @@ interface PanelProps {
   title: string;
   hint?: ComponentChildren;
   tools?: ComponentChildren;
-  children: ComponentChildren;
+  children?: ComponentChildren;
 }
 
 export function Panel({ title, hint, tools, children }: PanelProps) {

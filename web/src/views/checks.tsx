@@ -3,7 +3,7 @@
 import type { Check, Overview } from "../api/job";
 import type { Job } from "../data/job";
 import { jobHref } from "../data/route";
-import { count, words } from "../ui/format";
+import { count, tail, words } from "../ui/format";
 import { Badge, Empty, Panel, Sentence } from "../ui/parts";
 import { Table } from "../ui/table";
 
@@ -33,7 +33,7 @@ function CheckTable({ job, checks }: { job: Job; checks: Check[] }) {
       columns={[
         hosts.size > 1 && {
           head: "Host",
-          cell: ({ host, file }) => (host ? <HostLink job={job} host={host} /> : file),
+          cell: ({ host, file }) => (host ? <HostLink job={job} host={host} /> : tail(file ?? "")),
         },
         { head: "Check", cell: ({ name }) => words(name) },
         { head: "Result", cell: ({ status }) => <Badge {...LOOKS[status]}>{status}</Badge> },

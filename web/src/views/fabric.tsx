@@ -62,9 +62,9 @@ function Pairs({
           tools={
             <span class="legend">
               <span>
-                1×
+                1x
                 <i class="ramp" />
-                {scale}× the time
+                {scale}x the time
               </span>
             </span>
           }

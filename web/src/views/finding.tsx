@@ -27,7 +27,7 @@ const holds = (device: Device, { rank, host, gpu, gpu_uuid }: Partial<RankIdenti
 function Readings({ job, detail: { finding, peers, reading_hosts } }: Props) {
   const blamed = [
     ...finding.ranks,
-    ...(finding.suspect_ranks ?? []),
+
     ...(finding.gpus ?? []).map((gpu) => ({ ...gpu, host: finding.host ?? finding.file })),
   ];
   return (
@@ -216,7 +216,7 @@ export function FindingView({ job, id }: { job: Job; id: number }) {
           <>
             <Verdict job={job} finding={detail.finding} />
             <Evidence job={job} detail={detail} />
-            {(detail.checks.length > 0 || detail.finding.hosts.length > 0) && (
+            {(detail.checks.length > 0 || detail.finding.kind === "straggler") && (
               <Checks job={job} checks={detail.checks} />
             )}
           </>

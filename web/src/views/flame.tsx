@@ -153,7 +153,7 @@ export function FlameView({ job, finding }: { job: Job; finding: number | null }
         <Field
           label="Rank"
           value={query.rank}
-          example={`${flame.value?.rank.rank ?? 0}`}
+          example={`${flame.value?.rank.rank ?? ""}`}
           onCommit={(rank) => change({ rank })}
         />
       </div>

@@ -192,7 +192,10 @@ export function FleetView({ route }: { route: Route }) {
             all.length ? (
               <JobTable
                 hosts={hosts}
-                jobs={all.toSorted((a, b) => (b.gpu_hours_lost ?? -1) - (a.gpu_hours_lost ?? -1))}
+                jobs={all.toSorted(
+                  (a, b) =>
+                    (b.gpu_hours_lost ?? 0) - (a.gpu_hours_lost ?? 0) || b.findings - a.findings,
+                )}
               />
             ) : (
               <Empty>

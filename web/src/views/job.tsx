@@ -153,7 +153,9 @@ export function JobView({ job }: { job: Job }) {
         <JobChecks job={job} />
         <Panel title="Not seen" hint="What this report cannot vouch for.">
           {unseen.length ? (
-            <Sentences lines={unseen} />
+            <div class="listed">
+              <Sentences lines={unseen} />
+            </div>
           ) : (
             <Empty>Nothing is known to be missing.</Empty>
           )}

@@ -127,11 +127,10 @@ export function StepTime({ job, charts: { steps } }: { job: Job; charts: Charts 
   const whole = job.overview.steps;
   if (!job.span || steps.at.length === 0) {
     return (
-      <Panel title="Step time">
-        <Empty>
-          {job.route.zoom ? "No step ends within this zoom." : "No repeating step was seen."}
-        </Empty>
-      </Panel>
+      <Panel
+        title="Step time"
+        hint={whole ? "No step ends in this time." : "No repeating step was seen."}
+      />
     );
   }
   return (
@@ -146,7 +145,7 @@ export function StepTime({ job, charts: { steps } }: { job: Job; charts: Charts 
           entries={[
             ["line is-peer", "mean"],
             ["band is-peer", "up to the longest"],
-            ["thin is-late", "episode: click to zoom"],
+            ["is-episode", "episode: click to zoom"],
           ]}
         />
       }
@@ -217,7 +216,7 @@ function Bandwidth({ job, series }: { job: Job; series: BandwidthSeries }) {
   );
 }
 
-const CHARTS_AT_A_TIME = 4;
+const CHARTS_AT_A_TIME = 3;
 
 export function Bandwidths({ job, all }: { job: Job; all: BandwidthSeries[] }) {
   const [shown, setShown] = useState(CHARTS_AT_A_TIME);

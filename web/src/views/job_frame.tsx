@@ -93,6 +93,7 @@ function Tabs({ job, path }: { job: Job; path: string[] }) {
     ["Bandwidth", ["bandwidth"]],
     ["Fabric", ["fabric"]],
   ];
+  if (job.overview.entry.ranks === 0) tabs.length = 1;
   if (finding) tabs.push([kindName(finding.kind), ["finding", name]]);
   if (view === "host") tabs.push(["Host", path]);
   if (view === "flame" || inner === "flame") tabs.push(["Flamegraph", path]);

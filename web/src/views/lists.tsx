@@ -4,7 +4,7 @@ import type { Incident } from "../api/fleet";
 import type { JobEntry } from "../api/job";
 import { href } from "../data/route";
 import { file } from "../data/source";
-import { ago, count, dateTime, gpuHours, ratio, some, words } from "../ui/format";
+import { ago, count, dateTime, gpuHours, ratio, some, tail, words } from "../ui/format";
 import { Badge, Bar } from "../ui/parts";
 import { Table } from "../ui/table";
 import { kindName } from "./verdict";
@@ -48,7 +48,7 @@ export function JobTable({ jobs, hosts }: { jobs: JobEntry[]; hosts?: string }) 
           order: ({ id }) => id,
           cell: ({ key, id, name }) => (
             <a href={href(["job", key], { hosts })}>
-              {id || "no id"} {name}
+              {tail(id) || "no id"} {name}
             </a>
           ),
         },

@@ -5,7 +5,7 @@ import type { DeviceReadings, HostReadings, ReadingName } from "../api/job";
 import { type Lane, Lanes, type Stretch } from "../charts/lanes";
 import { type Episode, type Line, LineChart } from "../charts/line_chart";
 import { around, type Span, zoomTo } from "../data/route";
-import { count, dateTime, figure, UNKNOWN, words } from "../ui/format";
+import { count, dateTime, figure, tail, UNKNOWN, words } from "../ui/format";
 import { Choice, Empty, Legend, Panel } from "../ui/parts";
 import { type Column, Table } from "../ui/table";
 
@@ -33,16 +33,41 @@ const ERRORS: [ReadingName, string][] = [
   ["memory_errors", "memory errors"],
 ];
 const MOST_SINGLE_PEERS = 8;
+const LONGEST_BRIDGE = 4; // times the usual gap
 
 export interface Device extends DeviceReadings {
   host: string;
 }
 
+const isCount = (name: string) => ERRORS.some(([error]) => error === name);
+
+/** Fills the bins between two samples. A gap far longer than usual stays one. */
+function bridged(name: string, values: (number | null)[]): (number | null)[] {
+  const read = values.flatMap((value, i) => (value === null ? [] : i));
+  const gaps = read.slice(1).map((next, i) => next - (read[i] ?? 0));
+  const usual = gaps.toSorted((a, b) => a - b)[gaps.length >> 1] ?? 0;
+  const filled = [...values];
+  gaps.forEach((gap, i) => {
+    const last = read[i] ?? 0;
+    if (gap <= LONGEST_BRIDGE * usual)
+      filled.fill(isCount(name) ? 0 : (values[last] ?? null), last + 1, last + gap);
+  });
+  return filled;
+}
+
 export const devicesOf = (hosts: HostReadings[]): Device[] =>
-  hosts.flatMap(({ host, devices }) => devices.map((device) => ({ ...device, host })));
+  hosts.flatMap(({ host, devices }) =>
+    devices.map((device) => {
+      const series = Object.entries(device.series).map(([name, values]) => [
+        name,
+        bridged(name, values),
+      ]);
+      return { ...device, host, series: Object.fromEntries(series) };
+    }),
+  );
 
 const nameOf = ({ host, label, rank }: Device) =>
-  `${rank === null ? "" : `rank ${rank} · `}${host} · ${label}`;
+  `${rank === null ? "" : `rank ${rank} · `}${tail(host)} · ${label}`;
 
 /** Each peer, or where they are many their median and their range. */
 function peerLines(peers: Device[], name: ReadingName, times: number[]): Line[] {
@@ -69,7 +94,7 @@ function peerLines(peers: Device[], name: ReadingName, times: number[]): Line[] 
 /** Runs of bins in which any of the devices shows `name`. */
 function stretchesOf(devices: Device[], name: ReadingName, times: number[]): Stretch[] {
   const half_s = ((times[1] ?? 0) - (times[0] ?? 0)) / 2;
-  const isCount = ERRORS.some(([error]) => error === name);
+
   const runs: (Span & { last: number; total: number; where: Set<string> })[] = [];
   times.forEach((time, i) => {
     for (const device of devices) {
@@ -88,7 +113,7 @@ function stretchesOf(devices: Device[], name: ReadingName, times: number[]): Str
     from,
     to,
     ink: "late",
-    label: `${isCount ? `${count(total)} new` : "Clock held down"} on ${[...where].join(", ")}`,
+    label: `${isCount(name) ? `${count(total)} new` : "Clock held down"} on ${[...where].join(", ")}`,
   }));
 }
 
@@ -108,18 +133,23 @@ interface Props {
 export function GpuCharts({ title, times, span, marked, peers, watched, events, episodes }: Props) {
   const [chosen, setChosen] = useState<ReadingName>("sm_clock_mhz");
   const read = (devices: Device[], name: ReadingName) =>
-    devices.filter(({ series }) => series[name]);
+    devices.filter(({ series }) => series[name]?.some((value) => value !== null));
   const measures = GPU_MEASURES.filter(({ name }) => read([...marked, ...peers], name).length > 0);
   const measure = measures.find(({ name }) => name === chosen) ?? measures[0];
   const unread = [...THROTTLES, ...ERRORS].filter(([name]) => read(watched, name).length === 0);
-  const lanes: Lane[] = [...THROTTLES, ...ERRORS]
+  const all: Lane[] = [...THROTTLES, ...ERRORS]
     .filter((entry) => !unread.includes(entry))
-    .map(([name, label]) => ({ label, stretches: stretchesOf(watched, name, times) }));
+    .map(([name, label]) => ({
+      label,
+      marked: true,
+      stretches: stretchesOf(watched, name, times),
+    }));
+  const lanes = all.filter(({ stretches }) => stretches.length > 0);
+  const quiet = all.filter((lane) => !lanes.includes(lane));
   const timed = events.flatMap(({ at, text }) =>
     at === null ? [] : { from: at, to: at, ink: "late", label: text },
   );
-  if (timed.length > 0) lanes.push({ label: "events", stretches: timed });
-  for (const lane of lanes) lane.marked = lane.stretches.length > 0;
+  if (timed.length > 0) lanes.push({ label: "events", marked: true, stretches: timed });
 
   const legend: [string, string][] = [];
   if (marked[0])
@@ -146,6 +176,7 @@ export function GpuCharts({ title, times, span, marked, peers, watched, events, 
         <LineChart
           label={measure.label}
           format={measure.format}
+          bare={lanes.length > 0}
           {...{ span, times, episodes }}
           lines={[
             ...peerLines(read(peers, measure.name), measure.name, times),
@@ -170,9 +201,10 @@ export function GpuCharts({ title, times, span, marked, peers, watched, events, 
           onPick={({ from, to }) => zoomTo(around(from, to))}
         />
       )}
-      {unread.length > 0 && (
-        <small class="quiet">Not read: {unread.map(([, label]) => label).join(", ")}.</small>
-      )}
+      <small class="quiet">
+        {quiet.length > 0 && `Read and not seen: ${quiet.map(({ label }) => label).join(", ")}. `}
+        {unread.length > 0 && `Not read: ${unread.map(([, label]) => label).join(", ")}.`}
+      </small>
     </Panel>
   );
 }

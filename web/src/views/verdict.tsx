@@ -13,6 +13,7 @@ import {
   rate,
   ratio,
   some,
+  tail,
   words,
 } from "../ui/format";
 import { Badge, Command, Sentence, Sentences, type Stat, Stats } from "../ui/parts";
@@ -35,7 +36,7 @@ export function subjectOf(finding: Finding): string {
   if (finding.collective)
     return [finding.collective, finding.bytes && bytes(finding.bytes)].filter(Boolean).join(" ");
   if (finding.rank_count > 0) return ranksLabel(finding.ranks, finding.rank_count);
-  return some(finding.hosts) || finding.file || "no single rank";
+  return some(finding.hosts) || tail(finding.file ?? "") || "no single rank";
 }
 
 /** When a finding lasted. A click zooms the page to it. */
@@ -101,13 +102,14 @@ function costs(finding: Finding): (Stat | false)[] {
 }
 
 function FlameLinks({ job, finding }: { job: Job; finding: Finding }) {
-  if (finding.kind !== "straggler" && finding.flamegraphs.length === 0) return null;
+  if (finding.rank_count === 0) return null;
   return (
     <>
       {["cpu", "cuda"].map((kind) => {
         const command = finding.flamegraphs.find(
           (line) => line.includes("--cuda") === (kind === "cuda"),
         );
+        if (!command && finding.kind !== "straggler") return null;
         const diff = command?.includes("--versus-peers") ? 1 : null;
         return (
           <a
