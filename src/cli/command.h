@@ -45,6 +45,7 @@ Action DeclareFlame(Flags& flags);
 Action DeclareJobs(Flags& flags);
 Action DeclareMcp(Flags& flags);
 Action DeclareRun(Flags& flags);
+Action DeclareServe(Flags& flags);
 Action DeclareSilence(Flags& flags);
 Action DeclareTop(Flags& flags);
 

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "model/profile.h"
 #include "model/reading.h"
@@ -15,5 +18,14 @@ std::unique_ptr<NodeSource> OpenNodeSegments(std::string host,
 std::unique_ptr<ProfileSource> OpenProfileSegments(Process process,
                                                    std::shared_ptr<SegmentQueue> segments,
                                                    bool following);
+
+// Stretches of one recording, in order. Each is frames that begin as a segment's do.
+using SharedStretches = std::vector<std::shared_ptr<const std::string>>;
+
+std::unique_ptr<NodeSource> OpenNodeStretches(std::string host, SharedStretches stretches);
+std::unique_ptr<ProfileSource> OpenProfileStretches(Process process, SharedStretches stretches);
+
+// Unpacks the first of `frames`, and removes it. Returns false if there is no sound one.
+bool TakeFrame(std::string_view& frames, BlockType& type, std::string& content);
 
 }  // namespace laggard::recording
