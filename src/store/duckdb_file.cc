@@ -22,6 +22,11 @@ namespace {
 // A checkpoint rewrites a whole row group, which at the default of 122,880 rows is gigabytes.
 constexpr int kRowGroupSize = 2048;
 constexpr std::string_view kMemoryLimit = "384MB";
+// Of rows written since the file was opened, DuckDB 1.5 reads the bytes of those that a query does
+// not want too. Opening it anew bounds that.
+constexpr size_t kBytesPerOpening = 128 << 20;
+constexpr uint64_t kLogBytesPerCheckpoint = 16 << 20;
+constexpr uint64_t kCheckpointSpareBytes = 256 << 20;  // for the row groups that it rewrites
 
 // A list is a line for each item, in ASCII: "%" and two digits stand for another byte, and a lone
 // "%" for an empty item.
@@ -108,6 +113,9 @@ class DuckDbFile : public Database {
   explicit DuckDbFile(const std::string& path)
       : path_(std::filesystem::absolute(path)),
         lock_(open((path_ + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)) {
+    if (path_.find('?') != std::string::npos) {
+      throw InputError(path_, "DuckDB cannot keep its log beside a path with a ? in it");
+    }
     if (lock_.valid() && flock(lock_.number(), LOCK_EX | LOCK_NB) == 0) return;
     throw InputError(path_, errno == EWOULDBLOCK
                                 ? "another server is using this store; several servers can share "
@@ -139,12 +147,15 @@ class DuckDbFile : public Database {
     for (const std::string& column : table.key) {
       same_key.push_back(fmt::format(R"({0}."{1}" = staged."{1}")", table.name, column));
     }
-    Use([&](DuckDb& db) {
+    Write([&](DuckDb& db) {
       db.Query(fmt::format("CREATE TEMP TABLE staged AS SELECT {} FROM {} LIMIT 0",
                            NameList(table.columns), table.name));
       db.BeginAppending("staged");
       for (const Row& row : rows) {
-        for (const Value& value : row) Append(db, value);
+        for (const Value& value : row) {
+          Append(db, value);
+          if (const auto* text = std::get_if<std::string>(&value)) written_bytes_ += text->size();
+        }
         db.EndRow();
       }
       db.EndAppending();
@@ -172,16 +183,18 @@ class DuckDbFile : public Database {
   }
 
   void Delete(const std::string& table, const Condition& where) override {
-    Use([&](DuckDb& db) {
+    Write([&](DuckDb& db) {
       db.QueryWith(fmt::format("DELETE FROM {} WHERE {}", table, where.sql()), Parameters(where));
     });
   }
 
  private:
   void Open() {
+    written_bytes_ = 0;
     db_.emplace();
     db_->Query(
         fmt::format("SET memory_limit = '{}'; SET temp_directory = {}; "
+                    "SET checkpoint_threshold = '1TB'; PRAGMA disable_checkpoint_on_shutdown; "
                     "ATTACH {} AS store (TYPE duckdb, ROW_GROUP_SIZE {}); USE store; "
                     "CREATE TEMP MACRO hasAny(a, b) AS "
                     "list_has_any(string_split(a, chr(10)), string_split(b, chr(10)))",
@@ -200,10 +213,28 @@ class DuckDbFile : public Database {
     }
   }
 
+  // DuckDB 1.5 may never open a file again whose checkpoint met a full disk, so it makes none by
+  // itself. Without room for one the log just grows.
+  void Write(const std::function<void(DuckDb&)>& work) {
+    Use([&](DuckDb& db) {
+      std::error_code absent;
+      uint64_t log_bytes = std::filesystem::file_size(path_ + ".wal", absent);
+      if (absent) log_bytes = 0;
+      const bool reopen = written_bytes_ >= kBytesPerOpening;
+      if ((reopen || log_bytes >= kLogBytesPerCheckpoint) &&
+          std::filesystem::space(path_).available >= 2 * log_bytes + kCheckpointSpareBytes) {
+        db.Query("CHECKPOINT store");
+        if (reopen) Open();
+      }
+      work(*db_);
+    });
+  }
+
   const std::string path_;
   const FileDescriptor lock_;
   std::mutex mutex_;
   std::optional<DuckDb> db_;
+  size_t written_bytes_ = 0;
 };
 
 }  // namespace

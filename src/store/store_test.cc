@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -350,7 +352,7 @@ void PrintTo(const StoreCheck& check, std::ostream* out) { *out << check.name; }
 
 class StoreInDuckDb : public testing::TestWithParam<StoreCheck> {};
 
-TEST_P(StoreInDuckDb, Holds) { GetParam().run(TempDir().path() / "it's a *store?.sqlite"); }
+TEST_P(StoreInDuckDb, Holds) { GetParam().run(TempDir().path() / "it's a *store.sqlite"); }
 
 INSTANTIATE_TEST_SUITE_P(Checks, StoreInDuckDb, testing::ValuesIn(kChecks),
                          testing::PrintToStringParamName());
@@ -367,37 +369,68 @@ TEST(DuckDbFile, SaysWhyItCannotBeOpened) {
   const auto first = OpenStore(path);
   EXPECT_THAT(ErrorOf([&] { OpenStore(path); }), HasSubstr(path + ": another server is using"));
   EXPECT_THAT(ErrorOf([&] { OpenStore(path + "s/store"); }), HasSubstr("No such file"));
+  EXPECT_THAT(ErrorOf([&] { OpenStore(path + "?"); }), HasSubstr("with a ? in it"));
   const std::string other = folder.Write("notes", Noise(20'000, 2));
   EXPECT_THAT(ErrorOf([&] { OpenStore(other); }),
               AllOf(HasSubstr(other), HasSubstr("not a valid DuckDB")));
   EXPECT_EQ(ReadFile(other), Noise(20'000, 2));
 }
 
-// A limit on the size of files stands in for the full disk.
-TEST(DuckDbFile, WorksAgainAfterAFullDisk) {
-  const TempDir folder;
-  const auto store = OpenStore(folder.path() / "store");
-  std::vector<Piece> kept;
-  const auto put = [&] {
+// Remembers the pieces that the store has taken.
+struct Filler {
+  void PutOne() {
     const int n = static_cast<int>(kept.size());
     const Piece piece = {"1", kWindow, std::to_string(n), "", n, n, Noise(1 << 20, n)};
     store->PutPieces({&piece, 1});
     kept.push_back(piece);
-  };
+  }
+
+  std::string PutUntilItFailsThrice() {
+    std::string error;
+    for (int failures = 0; failures < 3 && kept.size() < 100; failures += error.empty() ? 0 : 1) {
+      error = ErrorOf([&] { PutOne(); });
+    }
+    return error;
+  }
+
+  bool AllAreKept() const { return store->Pieces({"1", kWindow}) == kept; }
+
+  std::unique_ptr<Store> store;
+  std::vector<Piece> kept;
+};
+
+// There is room for DuckDB's usual log of 16 MB, but not for a checkpoint of it.
+TEST(DuckDbFile, CanBeReadOnAFullDiskAndWrittenAfterIt) {
+  const TempDir folder;
+  if (unshare(CLONE_NEWNS) != 0 || mount("none", "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
+      mount("tmpfs", folder.path().c_str(), "tmpfs", 0, "size=28m") != 0) {
+    if (std::getenv("CI") != nullptr) FAIL() << "CI needs the right to make namespaces";
+    GTEST_SKIP() << "a small disk needs the right to mount one";
+  }
+  Filler filler{OpenStore(folder.path() / "store")};
+  EXPECT_THAT(filler.PutUntilItFailsThrice(), HasSubstr("No space left"));
+  EXPECT_TRUE(filler.AllAreKept());
+  EXPECT_EQ(mount("tmpfs", folder.path().c_str(), "tmpfs", MS_REMOUNT, "size=400m"), 0);
+  EXPECT_EQ(ErrorOf([&] { filler.PutOne(); }), "");
+  EXPECT_TRUE(filler.AllAreKept());
+  umount2(folder.path().c_str(), MNT_DETACH);
+}
+
+// A limit on the size of files is a disk that fills up without warning.
+TEST(DuckDbFile, WorksAgainAfterFailedCheckpoints) {
+  const TempDir folder;
+  Filler filler{OpenStore(folder.path() / "store")};
   rlimit usual{};
   getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit limit = {24 << 20, usual.rlim_max};
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  for (const rlim_t most_bytes : {3 << 20, 24 << 20}) {  // the log fails, and then a checkpoint
-    const rlimit limit = {most_bytes, usual.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &limit);
-    std::string error;
-    while (error.empty() && kept.size() < 100) error = ErrorOf(put);
-    setrlimit(RLIMIT_FSIZE, &usual);
-    EXPECT_THAT(error, HasSubstr("File too large"));
-    put();
-    EXPECT_TRUE(store->Pieces({"1", kWindow}) == kept);
-  }
+  setrlimit(RLIMIT_FSIZE, &limit);
+  const std::string error = filler.PutUntilItFailsThrice();
+  setrlimit(RLIMIT_FSIZE, &usual);
   std::signal(SIGXFSZ, handler);
+  EXPECT_THAT(error, AllOf(HasSubstr("checkpoint"), HasSubstr("File too large")));
+  filler.PutOne();
+  EXPECT_TRUE(filler.AllAreKept());
 }
 
 TEST(ClickHouseAddresses, AreRead) {
