@@ -14,6 +14,8 @@ constexpr double kLeastGain = 1.05;
 constexpr double kHeavyStageRatio = 1.08;
 constexpr size_t kFewestStageSteps = 3;
 constexpr size_t kFewestStageOperations = 200;  // where no steps are found
+// A step this much longer than usual may span a gap in the record, which stages count differently.
+constexpr double kLongestStageStepRatio = 3;
 constexpr size_t kFewestRotatingSteps = 6;
 constexpr double kMostShareOfOneRank = 0.85;
 constexpr size_t kFewestStepsOfOtherRanks = 4;
@@ -229,8 +231,10 @@ class ImbalanceFinder {
       const StepWork work = WorkOf(index);
       double work_s = 0;
       double steps_s = 0;
+      const double longest_s = kLongestStageStepRatio * Median(timeline.step_s);
       for (const size_t step :
            OrdinarySteps(timeline.step_s, timeline.first_judged, timeline.end_judged)) {
+        if (timeline.step_s[step] > longest_s) continue;
         work_s += work.MeanS(step);
         steps_s += timeline.step_s[step];
       }
