@@ -13,6 +13,9 @@ namespace {
 constexpr size_t kMostDelaysWithVictims = 12;
 // Their work is unknown, as at the start of a window, though no record is missing.
 constexpr double kLaunchesHiddenByCut = 4;
+// A job's first few steps, or a part of one, may look uneven.
+constexpr double kRunsPerImbalance = 5;
+constexpr uint64_t kFewestStepsOfEarlyImbalance = 10;
 
 double JudgedSeconds(const JobReplay& replay, const Scenario& scenario,
                      const std::vector<MeasuredRole>& roles) {
@@ -90,6 +93,16 @@ void JobAnalysis::FindDelays(const JobLayout& layout, const Window& window,
   totals_.ideal_s += JudgedSeconds(replay, scenario, roles);
   const uint32_t leading = LeadingRole(roles);
   ledger_.EndWindow(leading == kNone ? 0 : roles[leading].timeline.judged(), measured_s);
+}
+
+std::vector<Delay> JobAnalysis::Delays(const JobLayout& layout) const {
+  std::vector<Delay> delays = ledger_.Delays(layout, min_cost_share_);
+  std::erase_if(delays, [this](const Delay& delay) {
+    return shortest_run_s_ > 0 && !delay.blames_ranks() &&
+           (delay.measured_s < kRunsPerImbalance * shortest_run_s_ ||
+            delay.steps < kFewestStepsOfEarlyImbalance);
+  });
+  return delays;
 }
 
 void JobAnalysis::Skim(const JobLayout& layout, Matching& matching) {

@@ -28,14 +28,13 @@ class JobAnalysis {
   void Finish(const JobLayout& layout);
 
   void set_ranks_away(bool away) { bandwidth_.set_ranks_away(away); }
-  // From now on, a rank that is late for less time than this is no suspect.
+  // For judging ahead of time: a rank that is late for less than this is no suspect, and imbalance
+  // must last several times as long.
   void set_shortest_run_s(double seconds) { shortest_run_s_ = seconds; }
 
   const DelayLedger& ledger() const { return ledger_; }
   const JobTotals& totals() const { return totals_; }
-  std::vector<Delay> Delays(const JobLayout& layout) const {
-    return ledger_.Delays(layout, min_cost_share_);
-  }
+  std::vector<Delay> Delays(const JobLayout& layout) const;
   const BandwidthWatch& bandwidth() const { return bandwidth_; }
   const std::optional<Mismatch>& mismatch() const { return mismatch_; }
 

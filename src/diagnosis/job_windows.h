@@ -76,6 +76,7 @@ class JobWindows {
   std::optional<Selection> Selected() const;
 
   size_t process_count() const { return processes_.size(); }
+  size_t events_per_window() const { return processes_.size() * cutter_.lookahead(); }
   bool started() const { return started_; }
   const JobLayout& layout() const { return layout_; }
   const JobAnalysis& analysis() const { return analysis_; }

@@ -13,10 +13,12 @@ constexpr double kStretchSteps = 12;
 // A busy job's is shorter, to hold about this many events.
 constexpr double kStretchEvents = 1 << 18;
 constexpr double kShortestStretchS = 6;
+constexpr size_t kMostEventsCopied = 6 << 20;
 // With fewer steps than this, a window may miss what the last one showed.
 constexpr double kTellingSteps = 8;
-// A fault is over after this many of its usual intervals without it.
-constexpr double kQuietIntervals = 4;
+// A fault is over after this many steps without it; pauses, after so many of their intervals.
+constexpr double kQuietSteps = 4;
+constexpr double kQuietIntervals = 8;
 constexpr double kShortestQuietS = 2;
 // Lateness that rotates shows in some windows only.
 constexpr double kQuietImbalanceS = 60;
@@ -24,6 +26,10 @@ constexpr double kQuietImbalanceS = 60;
 double Seconds(const JobWindows::Span& span) { return ToSeconds(span.end_ns - span.start_ns); }
 
 }  // namespace
+
+bool IsWorthJudgingAhead(const JobWindows& windows) {
+  return windows.events_per_window() <= kMostEventsCopied;
+}
 
 bool JudgeOlderPart(JobWindows& preview, const std::vector<bool>& absent,
                     std::optional<double> step_s, bool needs_room) {
@@ -51,7 +57,7 @@ void JudgeLatestPart(JobWindows& copy, const std::vector<bool>& absent,
 
 std::vector<bool> Ongoing(const JobReport& report, const JobWindows& windows) {
   const double step_s = report.steps ? report.steps->p50_s : 0;
-  double least_quiet_s = std::max(kShortestQuietS, kQuietIntervals * step_s);
+  double least_quiet_s = std::max(kShortestQuietS, kQuietSteps * step_s);
   if (const auto& last = windows.last_window();
       last && (step_s == 0 || Seconds(*last) < kTellingSteps * step_s))
     least_quiet_s = std::max(least_quiet_s, 3 * Seconds(*last));

@@ -10,8 +10,11 @@
 
 namespace laggard {
 
-// Judges a copy of a job's windows ahead of their time. What has grown old is judged once, and only
-// the latest stretch again at each look. `absent` is as for JobWindows.
+// False for the largest jobs: their windows are as short as can be, and too large to copy.
+bool IsWorthJudgingAhead(const JobWindows& windows);
+
+// These judge a copy of a job's windows ahead of their time. What has grown old is judged once, and
+// only the latest stretch again at each look. `absent` is as for JobWindows.
 
 // Judges what lies before the latest stretch, if that is enough. `step_s` is the usual step, if
 // one is known. With `needs_room` the stretch is no more than half of what waits. Returns false if

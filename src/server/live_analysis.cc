@@ -256,6 +256,7 @@ JobLook LiveAnalysis::Look(int64_t now_ns, bool thorough) {
   if (thorough && std::ranges::all_of(state.recordings, &LiveRecording::closed)) return Conclude();
   state.Read();
   state.WatchAll();
+  thorough = thorough && IsWorthJudgingAhead(state.windows);
   if (!thorough && state.windows.started()) return state.Describe(state.windows, now_ns);
   std::vector<WindowSummary> summaries;
   JobWindows judged = thorough ? state.JudgeAhead(summaries) : JobWindows(state.windows, false);

@@ -8,9 +8,11 @@
 #include <algorithm>
 #include <fstream>
 #include <functional>
+#include <map>
 #include <random>
 #include <sstream>
 
+#include "base/archive.h"
 #include "base/scratch_folder.h"
 #include "base/time.h"
 #include "diagnosis/analyze.h"
@@ -264,6 +266,17 @@ TEST(LiveAnalysis, SavingAndLoadingEachSecondChangesNothing) {
   }
 }
 
+TEST(LiveAnalysis, RefusesACheckpointOfAnotherVersion) {
+  std::ostringstream out;
+  Archive archive(out);
+  std::array<uint64_t, 1000> other{};
+  archive(other);
+  archive.Flush();
+  EXPECT_EQ(Loaded(out.str()), nullptr);
+  EXPECT_NE((Archive::Fingerprint<std::map<int, std::optional<Process>>>()),
+            (Archive::Fingerprint<std::map<int, std::optional<Gpu>>>()));
+}
+
 TEST(LiveAnalysis, RefusesADamagedCheckpoint) {
   Playback job(JobOf(Layout::kFsdp, 30));
   job.RunTo(25);
@@ -331,6 +344,17 @@ TEST(LiveAnalysis, RepeatedLooksAtHealthyJobsWithRaggedEndsFindNothing) {
     }
     EXPECT_EQ(look.report.no_verdict, "");
   }
+}
+
+TEST(LiveAnalysis, TheFirstStepsOfAPipelineAreNoImbalanceButALastingOneIs) {
+  JobSpec healthy = JobOf(Layout::kThreeD, 14, {}, 46);
+  healthy.evaluate_every = 5;
+  healthy.broadcasts = true;
+  for (Playback job(healthy); job.seconds() < 5 && job.Tick();)
+    EXPECT_EQ(Verdict(job.Look().report), "");
+  Playback heavy(JobOf(Layout::kPipeline, 24, {kHeavyStage, 3, 1.4}));
+  heavy.RunTo(20);
+  EXPECT_EQ(Verdict(heavy.Look().report), "imbalance: ranks 0-3");
 }
 
 TEST(LiveAnalysis, AQuickLookJudgesNothingNewButKnowsTheRanks) {
