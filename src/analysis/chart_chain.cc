@@ -101,13 +101,14 @@ std::vector<ChainLink> TraceChain(const JudgedWindow& judged, const Delay& delay
       const auto& [total_ns, longest] = entrances[rank];
       const JobLane& lane = judged.layout.lanes()[longest.lane];
       const JobCommunicator& communicator = judged.layout.communicators()[lane.communicator];
+      // What it waits beyond the origin's cost is a pipeline's bubble, or is hidden by its work.
       links.push_back({hop,
                        lane.function,
                        communicator.size,
                        {communicator.id},
                        {longest.awaited},
                        {rank},
-                       std::min(1.0, total_ns / period_ns)});
+                       std::min(late_share, total_ns / period_ns)});
     }
     front = std::move(next);
   }

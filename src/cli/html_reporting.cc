@@ -1,6 +1,7 @@
 #include "cli/html_reporting.h"
 
 #include <deque>
+#include <map>
 
 #include "views/html_report.h"
 #include "views/job_views.h"
@@ -8,17 +9,37 @@
 namespace laggard {
 namespace {
 
+// The profiles of the sources that are costly to read, once they have been.
+using ProfileCache = std::map<const ProfileSource*, std::vector<Profile>>;
+
 class BorrowedProfiles : public ProfileSource {
  public:
-  explicit BorrowedProfiles(ProfileSource& source) : source_(source) { source_.Rewind(); }
+  BorrowedProfiles(ProfileSource& source, ProfileCache& cache) : source_(source), cache_(cache) {
+    source_.Rewind();
+  }
 
   const Process& process() const override { return source_.process(); }
-  bool Next(Profile& profile) override { return source_.Next(profile); }
-  void Rewind() override { source_.Rewind(); }
   bool costly() const override { return source_.costly(); }
+
+  bool Next(Profile& profile) override {
+    if (!source_.costly()) return source_.Next(profile);
+    const auto [entry, added] = cache_.try_emplace(&source_);
+    std::vector<Profile>& held = entry->second;
+    while (added && source_.Next(profile)) held.push_back(profile);
+    if (next_ == held.size()) return false;
+    profile = held[next_++];
+    return true;
+  }
+
+  void Rewind() override {
+    source_.Rewind();
+    next_ = 0;
+  }
 
  private:
   ProfileSource& source_;
+  ProfileCache& cache_;
+  size_t next_ = 0;
 };
 
 class FileJobData : public JobData {
@@ -41,7 +62,7 @@ class FileJobData : public JobData {
     std::vector<std::unique_ptr<ProfileSource>> profiles;
     profiles.reserve(inputs_.profiles.size());
     for (const auto& source : inputs_.profiles)
-      profiles.push_back(std::make_unique<BorrowedProfiles>(*source));
+      profiles.push_back(std::make_unique<BorrowedProfiles>(*source, cache_));
     return profiles;
   }
 
@@ -49,6 +70,7 @@ class FileJobData : public JobData {
   const AnalyzedInputs& inputs_;
   size_t job_;
   JobEntry entry_;
+  ProfileCache cache_;
 };
 
 }  // namespace

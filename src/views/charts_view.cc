@@ -79,7 +79,8 @@ char CellOf(const Sources::value_type& sources, uint32_t rank) {
 
 Json HeatJson(JobData& job, const std::vector<LatenessBin>& source, TimeRange time) {
   const std::vector<RankReport>& rows = job.report().ranks;
-  if (source.empty() || rows.empty()) return nullptr;
+  // What is too little for a verdict would only draw noise.
+  if (source.empty() || rows.empty() || !job.report().no_verdict.empty()) return nullptr;
   time = {std::max(time.from_ns,
                    std::ranges::min_element(source, {}, &LatenessBin::start_ns)->start_ns),
           std::min(time.to_ns, std::ranges::max_element(source, {}, &LatenessBin::end_ns)->end_ns)};
@@ -101,8 +102,8 @@ Json HeatJson(JobData& job, const std::vector<LatenessBin>& source, TimeRange ti
 }
 
 std::string WhyNoHeat(JobData& job) {
-  if (!job.charts().overview.lateness.empty()) return "No step was judged in this period.";
   if (!job.report().no_verdict.empty()) return job.report().no_verdict;
+  if (!job.charts().overview.lateness.empty()) return "No step was judged in this period.";
   return "This input does not show each rank's work over time.";
 }
 

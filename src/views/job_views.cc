@@ -121,6 +121,10 @@ JobEntry EntryOf(const JobReport& report) {
       .headline = report.findings.empty() ? report.no_verdict : report.findings.front().summary,
       .simulated = report.simulated};
   if (report.steps) entry.step_p50_s = report.steps->p50_s;
+  for (const Finding& finding : report.findings) {
+    if (finding.kind == FindingKind::kHang && finding.gpu_hours_lost)
+      entry.gpu_hours_lost = entry.gpu_hours_lost.value_or(0) + *finding.gpu_hours_lost;
+  }
   std::set<std::string> hosts;
   for (const RankReport& rank : report.ranks) hosts.insert(rank.identity.host);
   for (const Check& check : report.checks) hosts.insert(check.host);

@@ -22,6 +22,7 @@ using ViewQuery = std::map<std::string, std::string>;  // decoded
 std::string JobView(JobData& job, std::string_view route, const ViewQuery& query);
 
 // All of an entry that a report shows. Of the identity that is the id; the state is kEnded.
+// The GPU-hours lost include those of hangs.
 JobEntry EntryOf(const JobReport& report);
 // One JSON object.
 std::string EntryJson(const JobEntry& entry);

@@ -41,9 +41,12 @@ std::string Verdict(const JobReport& report) {
   if (const auto hang = std::ranges::find_if(report.findings, is_hang);
       hang != report.findings.end())
     return hang->pattern == Pattern::kMismatch ? "Ranks made different calls" : "Hung";
-  if (report.findings.empty())
-    return report.no_verdict.empty() || IsOfNodesAlone(report) ? "No fault found"
-                                                               : "No verdict on stragglers";
+  if (report.findings.empty()) {
+    if (!report.no_verdict.empty() && !IsOfNodesAlone(report)) return "No verdict on stragglers";
+    const bool all_read =
+        std::ranges::count(report.checks, CheckStatus::kUnreadable, &Check::status) == 0;
+    return all_read ? "No fault found" : "No fault found in what could be read";
+  }
   if (report.slowdown >= kNotableSlowdown)
     return fmt::format("{:.2f}x slower than it could be", *report.slowdown);
   return report.findings.size() == 1 ? "1 fault found"

@@ -306,7 +306,7 @@ export interface DeviceReadings {
   rank: number | null;
   /** Each is as long as Readings.at. One that is absent was not read: it is not zero. */
   series: Partial<Record<ReadingName, (number | null)[]>>;
-  /** The last value of each. It is all that pasted output gives. */
+  /** The last value of each, and of errors the total. It is all that pasted output gives. */
   latest: Partial<Record<ReadingName, number>>;
 }
 
