@@ -13,7 +13,9 @@
 #include "base/scratch_folder.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/demo_cluster.h"
 #include "cli/reporting.h"
+#include "cli/serving.h"
 #include "config/options.h"
 #include "launch/agent_link.h"
 #include "launch/job_process.h"
@@ -32,6 +34,8 @@ struct DemoFlags {
   std::string scenario{sim::Scenarios().front().name};
   std::string format = "text";
   std::string keep;
+  bool serve = false;
+  std::string listen = ServiceSettings().listen;
 };
 
 // A rank gets only these variables, so the user's Slurm job and settings do not reach the report.
@@ -104,6 +108,18 @@ std::string RunAndReport(const DemoFlags& flags) {
   return report.str();
 }
 
+void ServeCluster(const DemoFlags& flags) {
+  const DemoFlags usual;
+  if (flags.scenario != usual.scenario || flags.format != usual.format || !flags.keep.empty())
+    throw std::invalid_argument("--serve takes no scenario, --format or --keep");
+  const ScratchFolder scratch("laggard-demo");
+  const Serving serving(
+      {.fleet = {.folder = scratch.path() / "server"}, .service = {.listen = flags.listen}});
+  DemoFeed feed(scratch.path(), serving.url());
+  std::cerr << "laggard: the simulated cluster runs at " + serving.url() + " until Ctrl-C\n";
+  while (!Serving::AwaitEnd(std::chrono::seconds(1))) feed.Play();
+}
+
 }  // namespace
 
 Action DeclareDemo(Flags& flags) {
@@ -119,7 +135,14 @@ Action DeclareDemo(Flags& flags) {
   flags.Choice("scenario", values->scenario, names, help);
   flags.Choice("--format", values->format, {"text", "json"}, "The report's format");
   flags.Option("--keep", values->keep, "Keep the recordings, in a new folder inside this one");
+  flags.Switch("--serve", values->serve, "Instead, serve a live simulated cluster until Ctrl-C");
+  flags.Option("--listen", values->listen,
+               "With --serve: a HOST:PORT on loopback; port 0 picks one");
   return [values] {
+    if (values->serve) {
+      ServeCluster(*values);
+      return 0;
+    }
     if (!(std::cout << RunAndReport(*values) << std::flush)) {
       throw std::runtime_error("cannot write the report");
     }

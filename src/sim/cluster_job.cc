@@ -162,8 +162,7 @@ void ClusterJob::WriteReadingsAndProfiles(int64_t at_ns) {
       Check(rank.cpu_profiles->Write(HangStacksAt(moment, number)));
     if (is_hung || moment.age_ns % kProfilePeriodNs != 0) continue;
     Check(rank.cpu_profiles->Write(CpuProfileBefore(moment, number, kProfilePeriodNs)));
-    if (spec_.model.fault.kind == kLateCpu)
-      Check(rank.cuda_profiles->Write(CudaProfileBefore(moment, number, kProfilePeriodNs)));
+    Check(rank.cuda_profiles->Write(CudaProfileBefore(moment, number, kProfilePeriodNs)));
   }
 }
 

@@ -115,9 +115,9 @@ void AddStack(Profile& profile, const Stack& frames, StackTime time) {
   if (time.count > 0) profile.stacks.push_back(std::move(time));
 }
 
-// The share of the last `length_ns` that a late CPU cost the job.
+// The share of the last `length_ns` that a straggler cost the job.
 double LostShare(const Moment& moment, int64_t length_ns) {
-  if (!HasFault(moment, FaultKind::kLateCpu)) return 0;
+  if (!HasFault(moment, FaultKind::kLateCpu) && !HasFault(moment, FaultKind::kSlowGpu)) return 0;
   return (1 - 1 / moment.spec.fault.factor) * std::min(moment.faulty_ns, length_ns) / length_ns;
 }
 
@@ -165,7 +165,7 @@ Profile CpuProfileBefore(const Moment& moment, int rank, int64_t length_ns) {
   add(InMlp(), 0.06 * (1 - lost));
   add(InBackward(), 0.25 * (1 - lost));
   add(InOptimiser(), 0.04 * (1 - lost));
-  const bool is_late = rank == moment.spec.fault.rank;
+  const bool is_late = HasFault(moment, FaultKind::kLateCpu) && rank == moment.spec.fault.rank;
   add(InWait(), 0.54 * (1 - lost) + (is_late ? 0 : lost));
   if (is_late) add(InLoader(Python("resample_audio", "dataset.py", 37)), lost);
   return profile;
@@ -175,12 +175,14 @@ Profile CudaProfileBefore(const Moment& moment, int rank, int64_t length_ns) {
   constexpr double kKernelNs = 2 * kMillisecondNs;
   Profile profile{ProfileKind::kCuda, moment.unix_ns - length_ns, moment.unix_ns};
   const double lost = LostShare(moment, length_ns);
+  const bool is_slow = HasFault(moment, FaultKind::kSlowGpu) && rank == moment.spec.fault.rank;
   const auto add = [&](Stack stack, const char* kernel, double share, double waiting = 0) {
     stack.push_back({FrameKind::kCudaCall, "cudaLaunchKernel"});
     stack.push_back({FrameKind::kKernel, kernel});
     const double ns = share * (1 - lost) * static_cast<double>(length_ns);
     AddStack(profile, stack,
-             {.ns = static_cast<int64_t>(ns + waiting * static_cast<double>(length_ns)),
+             {.ns = static_cast<int64_t>(ns / (is_slow ? 1 - lost : 1) +
+                                         waiting * static_cast<double>(length_ns)),
               .count = static_cast<uint64_t>(ns / kKernelNs)});
   };
   add(InAttention(), "flash_fwd_kernel", 0.13);
