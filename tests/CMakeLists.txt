@@ -25,6 +25,8 @@ target_link_libraries(toy_nccl PRIVATE laggard_sim Threads::Threads)
 set_target_properties(toy_nccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(stacks_test toy_nccl)
 
+add_dependencies(slurm_test toy_rank)
+
 add_subdirectory(scenarios)
 add_subdirectory(shipping)
 add_subdirectory(mcp)

@@ -14,8 +14,13 @@ namespace laggard::test {
 
 // Slurm's daemons listen on every address, so the cluster has a network of its own.
 inline CommandResult RunBesideSlurm(const std::vector<std::string>& command) {
-  std::vector<std::string> words = {"unshare",      "--net",        "--pid", "--fork",
-                                    "--kill-child", "--mount-proc", SourcePath("tests/support/slurm_cluster.sh")};
+  std::vector<std::string> words = {"unshare",
+                                    "--net",
+                                    "--pid",
+                                    "--fork",
+                                    "--kill-child",
+                                    "--mount-proc",
+                                    SourcePath("tests/support/slurm_cluster.sh")};
   if (geteuid() != 0) words.insert(words.begin(), {"sudo", "-n"});
   words.insert(words.end(), command.begin(), command.end());
   return RunCommand(words);
