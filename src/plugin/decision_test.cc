@@ -36,7 +36,8 @@ class PluginUnderRules : public PluginTest {
     said_ = RunRank(
         [&](FakeNccl& nccl) {
           NcclComm comm = nccl.Init();
-          if (nccl.mask() != 0) temp_.Write("asked", "");
+          if (nccl.mask() == 0) return;
+          temp_.Write("asked", "");
           RunKernel(nccl, nccl.Enqueue(comm));
           nccl.Finalize(comm);
         },
