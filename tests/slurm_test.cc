@@ -150,6 +150,10 @@ TEST(SiteUnderRealSlurm, RecordsWhatTheRulesWantAndTellsTheJobsApart) {
   EXPECT_THAT(blamed, ElementsAre("2 node3"));
   EXPECT_THAT(seen.at("healthy.report"), Not(HasSubstr(R"("straggler")")));
 
+  // Only the sampler of stacks says so, and a rule has it on for one of the two.
+  EXPECT_THAT(seen.at("late.report"), HasSubstr("not in Python"));
+  EXPECT_THAT(seen.at("healthy.report"), Not(HasSubstr("not in Python")));
+
   EXPECT_THAT(jobs("unwanted"), IsEmpty());
   EXPECT_THAT(seen.at("spooled"), HasSubstr("nobody:" + number("late") + ".0@"));
   EXPECT_THAT(seen.at("spooled"), Not(HasSubstr(":" + number("unwanted") + ".")));

@@ -60,6 +60,9 @@ requeued=$(submit nobody --requeue --wrap \
   "$step none; [ -n \"\$SLURM_RESTART_COUNT\" ] || { touch first-ran; sleep 100; }")
 own=$(LD_LIBRARY_PATH=$here/toy LAGGARD_SERVER=$url LAGGARD_TOKEN=$token LAGGARD_NODE_DIR=$here/work/node \
   LAGGARD_STACKS=0 submit nobody -p other -J own --wrap "srun $here/bin/laggard run -- $here/rank none")
+await test -e work/unwanted-ran
+echo "spooled $(find spool-node3 -path '*/labels/*' -printf '%u:%f\n' | sort | xargs)"
+echo "agents $(ps -o user= -p "$(pgrep -d, -f -- 'spool-node3')" | sort | xargs)"
 await test -e work/first-ran
 scontrol requeue "$requeued"
 await has_jobs 1 --states=pending --jobs="$requeued"
@@ -81,7 +84,6 @@ users_agent=$(pgrep -u nobody -f -- spool-node3)
 echo "agent_is_private $(as nobody cat "/proc/$users_agent/environ" &>/dev/null && echo no || echo yes)"
 
 await has_jobs 0
-test -e work/unwanted-ran
 
 is_all_shipped() { [[ -z $(find spool-* -type f -name '*.laggard') ]]; }
 has_all_ended() { [[ $(get 'jobs?state=ended' | grep -o '"ended"' | wc -l) == 9 ]]; }
@@ -95,12 +97,8 @@ for selection in "late $late" "healthy $healthy" "unwanted $unwanted" "steps $st
   echo "${selection% *}.jobs $(get "jobs?job=${selection#* }")"
 done
 echo "late.report $(get "jobs/$late/report")"
-echo "late.flame $(get "jobs/$late.0/flame")"
 echo "healthy.report $(get "jobs/$healthy/report")"
-echo "healthy.flame $(get "jobs/$healthy.0/flame")"
-echo "spooled $(find spool-node3 -path '*/labels/*' -printf '%u:%f\n' | sort | xargs)"
 echo "private.files $(find private -name '*.laggard' | wc -l)"
 echo "not_the_users $(find spool-* -mindepth 1 -user root -printf '%p ')"
-echo "agents $(ps -o user= -p "$(pgrep -d, -f -- 'spool-node3')" | sort | xargs)"
 echo "leaks $(grep -rls $token ./*.log spool-* site-* server work | xargs)"
 tail agent-*.log server.log >&2
