@@ -1,20 +1,28 @@
-// Records jobs with known causes, for sdk_client.mjs to investigate with the official MCP SDK.
+// Records jobs with known causes, for sdk_client.mjs to investigate with the official MCP SDK,
+// in files and on a server, and for openapi_check.mjs to read by every route.
 
 #include <gtest/gtest.h>
 
 #include <cstdlib>
 
+#include "agent/shipper.h"
 #include "recording/sample_writer.h"
 #include "scenarios/scenario.h"
 #include "sim/job_model.h"
 #include "sim/recorder.h"
 #include "support/command.h"
+#include "support/eventually.h"
 #include "support/files.h"
+#include "support/served.h"
 
 namespace laggard::test {
 namespace {
 
 using enum sim::FaultKind;
+
+constexpr const char* kHotGpu = "GPU-0a1b2c3d";
+constexpr const char* kIngestToken = "ingest-0123456789";
+constexpr const char* kReadToken = "read-0123456789ab";
 
 void RecordAs(const std::string& slurm_job, Scenario scenario, const TempDir& folder) {
   scenario.edit_process = [&](Process& process) {
@@ -59,6 +67,25 @@ void RecordSlowLoader(const std::string& slurm_job, const TempDir& folder) {
   }
 }
 
+// Returns once the server has analysed all of it.
+void Send(const TempDir& folder, const Served& server) {
+  const std::vector<JobIdentity> jobs = SendFolder(folder.path(), {server.url()}, {kIngestToken});
+  http::Client client(server.url(), {kReadToken, "", std::chrono::minutes(1)});
+  const http::Request request{
+      "GET", "/api/v1/jobs", {{"job", JobKey(jobs.at(0))}, {"state", "ended"}}};
+  EXPECT_TRUE(Eventually([&] {
+    return client.Send(request).body.find("\"key\"") != std::string::npos;
+  })) << server.log();
+}
+
+void RunScript(const std::string& name, std::vector<std::string> arguments, const Served& server) {
+  arguments.insert(arguments.begin(), {"node", SourcePath("tests/mcp/" + name)});
+  const CommandResult result = RunCommand(
+      arguments, {"LAGGARD_SERVER=" + server.url(), std::string("LAGGARD_TOKEN=") + kReadToken});
+  EXPECT_EQ(result.exit_code, 0) << result.err;
+  std::fputs(result.out.c_str(), stdout);
+}
+
 TEST(McpSdk, WalksFromASlowJobToItsCause) {
   const std::filesystem::path sdk = SourcePath(".tools/mcp-sdk");
   if (!exists(sdk / "node_modules/@modelcontextprotocol/sdk")) {
@@ -67,11 +94,17 @@ TEST(McpSdk, WalksFromASlowJobToItsCause) {
   }
   const TempDir hot, repaired, bad_port, hung, slow_loader, large;
   const NodeChange overheat = On(1, [](FakeNode& node) {
+    node.gpus[5].uuid = kHotGpu;
     node.gpus[5].clock_reasons = kSoftwareThermalReason;
     node.gpus[5].sm_clock_mhz = 1320;
     node.gpus[5].temperature_c = 88;
   });
-  RecordAs("101", {Fsdp(2, {kSlowGpu, 13, 1.5}), overheat}, hot);
+  Scenario hot_gpu{Fsdp(2, {kSlowGpu, 13, 1.5}), overheat};
+  hot_gpu.edit_block = [](int rank, Block& block, bool) {
+    if (rank != 13) return;
+    for (Communicator& communicator : block.communicators) communicator.gpu.uuid = kHotGpu;
+  };
+  RecordAs("101", hot_gpu, hot);
   RecordAs("102", {.job = Fsdp(2), .agents = false}, repaired);
   const NodeChange break_port =
       On(1, [](FakeNode& node) { node.ports[2].symbol_errors.per_s = 300; });
@@ -82,11 +115,16 @@ TEST(McpSdk, WalksFromASlowJobToItsCause) {
   large_job.ranks = 1024;
   large_job.steps = 12;
   sim::WriteRecordings(large_job, large.path());
-  const CommandResult result = RunCommand(
-      {"node", SourcePath("tests/mcp/sdk_client.mjs"), sdk, BuiltPath("bin/laggard"), hot.path(),
-       repaired.path(), bad_port.path(), hung.path(), slow_loader.path(), large.path()});
-  EXPECT_EQ(result.exit_code, 0) << result.err;
-  std::fputs(result.out.c_str(), stdout);
+  const TempDir home;
+  const std::string tokens = std::string("ingest ") + kIngestToken + "\nread " + kReadToken;
+  const Served server({"--tokens", home.Write("tokens", tokens)});
+  for (const TempDir* folder : {&hot, &repaired, &bad_port, &hung, &slow_loader})
+    Send(*folder, server);
+  RunScript("sdk_client.mjs",
+            {sdk, BuiltPath("bin/laggard"), hot.path(), repaired.path(), bad_port.path(),
+             hung.path(), slow_loader.path(), large.path()},
+            server);
+  RunScript("openapi_check.mjs", {sdk}, server);
 }
 
 }  // namespace
