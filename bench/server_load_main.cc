@@ -129,7 +129,7 @@ Load EncodeAhead(const sim::JobSpec& spec, int seconds, int64_t& start_ns) {
 }
 
 int MeasureLoad(int ranks, int seconds) {
-  const sim::JobSpec spec = LoadSpec(ranks);
+  const sim::JobSpec spec = LoadSpec(ranks, seconds);
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
@@ -188,6 +188,8 @@ int MeasureLoad(int ranks, int seconds) {
                                       ? fmt::format("named {:.0f} s into the job", *watch.named_s)
                                       : "not named");
   Targets targets;
+  targets.Note(load.operations >= uint64_t{100} * ranks * seconds,
+               "the load is 100 operations a second for each rank");
   targets.Note(watch.has_ended() && analysed == load.operations, "every operation is analysed");
   targets.Note(delay_s + watch.most_lag_s <= kMostLagS, "never more than 10 s behind");
   targets.Note(!tally.thinning && !watch.thinning, "no thinning");

@@ -33,7 +33,7 @@ sim::JobSpec OnsetSpec(int run) {
           .fault = {sim::FaultKind::kSlowGpu, kLateRank, kSlowness,
                     static_cast<double>(kHealthySteps + run % 8) / kSteps},
           .seed = static_cast<uint64_t>(run + 1),
-          .layer_ms = 29,
+          .layer_ms = 28,
           .launch_share = 0.05,
           .checkpoint = false};
 }

@@ -17,21 +17,19 @@ namespace {
 using recording::BlockType;
 using sim::kGpusPerHost;
 
-constexpr double kOperationsPerSecond = 100;
+// A little above 100, since the steps of a larger job are a little longer.
+constexpr double kOperationsPerSecond = 103;
 constexpr int kRanksPerReplica = 64;
 
-double OperationsPerRankSecond(sim::JobSpec spec) {
-  constexpr int kSteps = 8;
+// With the warm-up, as the smallest job of this kind has it.
+double OperationsPerRankSecond(sim::JobSpec spec, int seconds) {
   spec.ranks = 2 * kRanksPerReplica;
   sim::JobRun run(spec);
-  run.Step();
-  const double begin_ns = run.step_end_ns(0);
   double operations = 0;
-  for (int step = 0; step < kSteps; ++step) {
-    run.Step();
+  while (run.step_end_ns(0) < static_cast<double>(seconds) * kSecondNs && run.Step()) {
     for (int rank = 0; rank < spec.ranks; ++rank) operations += run.operations(rank).size();
   }
-  return operations / spec.ranks * kSecondNs / (run.step_end_ns(0) - begin_ns);
+  return operations / spec.ranks * kSecondNs / run.step_end_ns(0);
 }
 
 // Cuts a rank's blocks, which end with steps, into seconds, as the plugin writes them.
@@ -79,7 +77,7 @@ struct RankFrames {
 
 }  // namespace
 
-sim::JobSpec LoadSpec(int ranks) {
+sim::JobSpec LoadSpec(int ranks, int seconds) {
   if (ranks < 2 * kRanksPerReplica || ranks % kRanksPerReplica != 0)
     throw std::invalid_argument("--ranks must be a multiple of 64, from 128");
   sim::JobSpec spec{.layout = sim::Layout::kThreeD,
@@ -92,7 +90,7 @@ sim::JobSpec LoadSpec(int ranks) {
                     .micro_batches = 16,
                     .checkpoint = false};
   for (int round = 0; round < 4; ++round)
-    spec.layer_ms *= OperationsPerRankSecond(spec) / kOperationsPerSecond;
+    spec.layer_ms *= OperationsPerRankSecond(spec, seconds) / kOperationsPerSecond;
   return spec;
 }
 

@@ -13,7 +13,7 @@ inline constexpr const char* kLoadJob = "load";
 
 // A tensor x pipeline x data job with one slow GPU, whose ranks issue 100 operations a second.
 // Throws std::invalid_argument unless `ranks` is a multiple of 64, from 128.
-sim::JobSpec LoadSpec(int ranks);
+sim::JobSpec LoadSpec(int ranks, int seconds);
 
 // What the agents of a job would post, encoded beforehand.
 struct Load {

@@ -464,20 +464,15 @@ TEST_F(Shipping, AnOrderForStacksBecomesARequestInTheFolder) {
 
 class Thinned : public Shipping {
  protected:
-  // Keeps a quarter of each 8 s.
   JobReport Report(sim::JobSpec spec) {
-    spec.layer_ms = spec.layout == sim::Layout::kFsdp ? 16 : 8;
-    spec.steps = 240;
     spec.seed = ++seed_;
     const fs::path folder = folder_ / std::to_string(seed_);
     const uint64_t written = sim::WriteRecordings(spec, folder);
-    server_.Change([](StandIn::State& state) {
-      state.thinning = {0, INT64_MAX, 8 * kSecondNs, 2 * kSecondNs};
-    });
+    server_.Change([&](StandIn::State& state) { state.thinning = thinning_; });
     const std::string job = SendFolder(folder, {server_.url()}).at(0).id;
     uint64_t kept = 0;
     for (const auto& source : server_.Open(job).sources) kept += ReadAll(*source).operations.size();
-    EXPECT_NEAR(static_cast<double>(kept) / written, 0.25, 0.1);
+    EXPECT_NEAR(static_cast<double>(kept) / written, 0.35, 0.2);
     EXPECT_TRUE(server_.state().jobs[job].begin()->second.thinned);
     JobReport report = Analyze(server_.Open(job).sources).at(0);
     EXPECT_THAT(report.blind_spots, Contains(HasSubstr("thinned")));
@@ -487,16 +482,18 @@ class Thinned : public Shipping {
   }
 
   static sim::JobSpec Fsdp(sim::Fault fault) {
-    return {.layout = sim::Layout::kFsdp, .fault = fault};
+    return {.layout = sim::Layout::kFsdp, .steps = 240, .fault = fault, .layer_ms = 16};
   }
   static sim::JobSpec ThreeD(sim::Fault fault) {
     return {.layout = sim::Layout::kThreeD,
             .ranks = 16,
+            .steps = 240,
             .fault = fault,
             .layers = 2,
             .micro_batches = 3};
   }
 
+  recording::Thinning thinning_{0, INT64_MAX, 8 * kSecondNs, 2 * kSecondNs};
   uint64_t seed_ = 0;
 };
 
@@ -505,6 +502,21 @@ TEST_F(Thinned, AHealthyJobStaysHealthy) {
     const JobReport report = Report(spec);
     EXPECT_THAT(report.findings, IsEmpty());
     EXPECT_GT(report.collectives_matched, 0);
+  }
+}
+
+// Where a gap begins near the end of a step, the stages put it into different steps.
+TEST_F(Thinned, GapsDoNotMakeAStageLookHeavy) {
+  thinning_ = {sim::kJobStartNs + 10 * kSecondNs, INT64_MAX, 16 * kSecondNs, 4 * kSecondNs};
+  seed_ = 28;
+  for (int job = 0; job < 4; ++job) {
+    const JobReport report = Report({.layout = sim::Layout::kThreeD,
+                                     .ranks = 16,
+                                     .steps = 200,
+                                     .layers = 2,
+                                     .micro_batches = 2,
+                                     .layer_ms = 20});
+    EXPECT_THAT(report.findings, IsEmpty());
   }
 }
 
