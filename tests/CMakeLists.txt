@@ -19,6 +19,7 @@ set_target_properties(cpu_job PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINA
 target_link_libraries(agent_test PRIVATE laggard_agent laggard_fake_node laggard_sim)
 set_target_properties(agent_test PROPERTIES ENABLE_EXPORTS ON)
 add_dependencies(agent_test cpu_job)
+target_link_libraries(shared_store_test PRIVATE laggard_agent laggard_client laggard_sim)
 
 add_library(toy_nccl MODULE programs/toy_nccl.cc)
 target_link_libraries(toy_nccl PRIVATE laggard_sim Threads::Threads)

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <mutex>
 #include <optional>
+#include <thread>
 
 #include "base/duckdb.h"
 #include "base/error.h"
@@ -107,6 +108,15 @@ Value Read(const DuckDb::Rows& rows, size_t row, size_t column, Type type) {
   return rows.Integer(row, column);
 }
 
+// A server that has just been killed holds it a moment longer. Sets errno if it fails.
+bool TakeLock(const FileDescriptor& file) {
+  for (int tries = 40; flock(file.number(), LOCK_EX | LOCK_NB) != 0; --tries) {
+    if (errno != EWOULDBLOCK || tries == 0) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  return true;
+}
+
 class DuckDbFile : public Database {
  public:
   // DuckDB's own lock would lapse whenever the file is opened anew.
@@ -116,7 +126,7 @@ class DuckDbFile : public Database {
     if (path_.find('?') != std::string::npos) {
       throw InputError(path_, "DuckDB cannot keep its log beside a path with a ? in it");
     }
-    if (lock_.valid() && flock(lock_.number(), LOCK_EX | LOCK_NB) == 0) return;
+    if (lock_.valid() && TakeLock(lock_)) return;
     throw InputError(path_, errno == EWOULDBLOCK
                                 ? "another server is using this store; several servers can share "
                                   "only a ClickHouse store"

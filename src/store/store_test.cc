@@ -478,6 +478,11 @@ void ServersStartAtOnceAndShareTheShards(ClickHouseShards& shards) {
     EXPECT_EQ(keys_in("pieces_local"), keys_in("jobs_local"));
   }
 
+  EXPECT_EQ(shards.Query(0,
+                         "SELECT cause, count(), sum(gpu_hours_lost) FROM shared.incidents FINAL "
+                         "WHERE finding_id != 0 GROUP BY cause"),
+            "version_mismatch\t12\t0\n");
+
   // A server whose clock is years ahead wrote this.
   shards.Query(0,
                "INSERT INTO shared.documents VALUES ('g', 'n', 'early', 0, 9000000000000000000)");
