@@ -59,7 +59,7 @@ void WatchedJob::Resume() {
   auto work =
       std::unique_ptr<Work>(new Work{.shelf = {key, fleet_.outbox},
                                      .publisher = {key, fleet_.server, fleet_.store, fleet_.outbox},
-                                     .recovered_end = is_new_ ? 0 : intake_->durable_end(),
+                                     .recovered_end = intake_->durable_end(),
                                      .last_news_ns = SteadyNowNs()});
   if (!is_new_) work->publisher.Recall();
   if (std::optional<JobFolder::Checkpoint> checkpoint = folder_.ReadCheckpoint(true)) {

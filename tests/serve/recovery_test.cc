@@ -20,8 +20,6 @@ namespace fs = std::filesystem;
 using nlohmann::json;
 using testing::HasSubstr;
 
-constexpr uint64_t kPowerCapReason = 4;
-
 // Null unless the server answers 200.
 json Get(const Served& server, const std::string& path) {
   const http::Response response = http::Client(server.url()).Send({.path = "/api/v1/" + path});
