@@ -16,3 +16,10 @@ add_executable(server_load server_load_main.cc server_onset.cc server_shipments.
 target_link_libraries(server_load PRIVATE laggard_config laggard_http laggard_sim nlohmann_json::nlohmann_json)
 add_dependencies(server_load product)
 add_dependencies(benchmarks server_load)
+
+add_executable(web_speed web_speed_main.cc)
+target_link_libraries(web_speed PRIVATE laggard_sim)
+target_compile_definitions(web_speed PRIVATE
+  LAGGARD_DRAW_TIME_SCRIPT="${PROJECT_SOURCE_DIR}/tests/web/draw_time.mjs")
+add_dependencies(web_speed product)
+add_dependencies(benchmarks web_speed)

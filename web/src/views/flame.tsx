@@ -113,7 +113,7 @@ export function FlameView({ job, finding }: { job: Job; finding: number | null }
     finding,
     rank: query.rank ? Number(query.rank) : null,
     cuda: query.kind === "cuda",
-    native: query.native === "1",
+    native: query.native === "1" && query.kind !== "cuda",
     versusPeers: query.diff === "1",
     zoom,
   };
@@ -139,7 +139,7 @@ export function FlameView({ job, finding }: { job: Job; finding: number | null }
           ]}
           onChange={(diff) => change({ diff: diff ? 1 : null })}
         />
-        {!file && (
+        {!file && !request.cuda && (
           <Choice
             label="Frames"
             value={request.native}

@@ -110,12 +110,13 @@ function FlameLinks({ job, finding }: { job: Job; finding: Finding }) {
           (line) => line.includes("--cuda") === (kind === "cuda"),
         );
         if (!command && finding.kind !== "straggler") return null;
-        const diff = command?.includes("--versus-peers") ? 1 : null;
+        const diff = command?.includes("--vs peers") ? 1 : null;
+        const native = command?.includes("--native") ? 1 : null;
         return (
           <a
             key={kind}
             class="button"
-            href={jobHref(job.key, ["finding", finding.id, "flame"], { kind, diff })}
+            href={jobHref(job.key, ["finding", finding.id, "flame"], { kind, diff, native })}
           >
             {kind.toUpperCase()} flamegraph
           </a>
