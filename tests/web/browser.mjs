@@ -91,7 +91,7 @@ export async function reachTheFlamegraphInThreeClicks(page) {
   for (const name of ["Its GPU beside its peers", "A few steps"])
     await panel(page, name).locator("canvas").first().waitFor();
   assert.equal(await panel(page, "The five checks").locator("tbody tr").count(), 5);
-  await link(page, "CPU flamegraph").click();
+  await link(page, "CUDA flamegraph").click();
 
   const frame = page.locator(".frame").last();
   await frame.hover();

@@ -28,7 +28,9 @@ test("zoom and scope live in the URL", async (t) => {
 test("a job appears by itself, and markup in its names stays text", async (t) => {
   const page = await open(t, browser, server);
   await link(page, "48211.0").waitFor();
-  assert.deepEqual(await panel(page, "Jobs").getByRole("link").allInnerTexts(), ["48211.0 llm-70b"]);
+  assert.deepEqual(await panel(page, "Jobs").getByRole("link").allInnerTexts(), [
+    "48211.0 llm-70b",
+  ]);
   fs.writeFileSync(signal, ""); // web_test.cc now sends the job
   await readMarkupAsText(page);
 });

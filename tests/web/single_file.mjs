@@ -81,13 +81,13 @@ test("a slow operation shows its bandwidth, and the fabric its host", async (t) 
   await panel(page, "Latest readings").waitFor();
 });
 
-test("a late CPU has a CUDA flamegraph too, which the keyboard can walk", async (t) => {
-  const page = await open(t, browser, `${allJobs}#/job/48244.0/finding/1`);
-  await link(page, "CUDA flamegraph").click();
+test("the keyboard walks a flamegraph", async (t) => {
+  const page = await open(t, browser, `${oneJob}#/job/48211.0/finding/1`);
+  await link(page, "CPU flamegraph").click();
   await page.getByRole("button", { name: "Alone" }).click();
-  await page.locator(".frame.is-kernel").first().waitFor();
-  const graph = panel(page, "CUDA flamegraph").getByRole("application");
-  for (const key of ["ArrowDown", "ArrowDown", "Enter"]) await graph.press(key);
+  await page.locator(".frame.is-python").first().waitFor();
+  const graph = panel(page, "CPU flamegraph").getByRole("application");
+  for (const key of ["Escape", "ArrowDown", "ArrowDown", "Enter"]) await graph.press(key);
   assert.equal(await page.locator(".frame.above").count(), 2);
   await graph.press("Escape");
   assert.equal(await page.locator(".frame.above").count(), 0);

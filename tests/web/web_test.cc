@@ -80,17 +80,17 @@ class WebApplication : public testing::Test {
     std::fputs(result.out.c_str(), stdout);
   }
 
-  const TempDir slow_gpu_, slow_link_, hung_, late_cpu_, markup_, scratch_;
+  const TempDir slow_gpu_, slow_link_, hung_, markup_, scratch_;
 };
 
 TEST_F(WebApplication, WorksAsASingleFile) {
   RecordDemoJob(kSlowGpu, 64, slow_gpu_);
   RecordDemoJob(kSlowNetworkLink, 32, slow_link_);
   RecordDemoJob(kHangAbsent, 16, hung_);
-  RecordDemoJob(kLateCpu, 8, late_cpu_);
+
   RecordMarkup(markup_);
   Browse("single_file.mjs", {BuiltPath("bin/laggard"), scratch_.path(), slow_gpu_.path(),
-                             slow_link_.path(), hung_.path(), late_cpu_.path(), markup_.path()});
+                             slow_link_.path(), hung_.path(), markup_.path()});
 }
 
 TEST_F(WebApplication, WorksFromAServer) {

@@ -83,7 +83,7 @@ function Profile({
       <p>
         <b>{rankLabel(flame.rank)}</b>{" "}
         <span class="quiet">
-          {duration(flame.watched_s)} watched, from {clock(flame.from)} to {clock(flame.to)}
+          · {duration(flame.watched_s)} watched, from {clock(flame.from)} to {clock(flame.to)}
           {differential && `, against ${flame.peers?.label}`}
         </span>
       </p>

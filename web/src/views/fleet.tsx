@@ -1,11 +1,12 @@
 // The fleet: jobs by what they lose, open incidents, and what is blamed again and again.
 
+import type { Offender } from "../api/fleet";
 import type { JobEntry } from "../api/job";
 import { hostMatcher } from "../data/host_list";
 import { change, href, type Route } from "../data/route";
 import { type FleetScope, file, fleet, MOST_JOBS } from "../data/source";
 import { useData } from "../data/use_data";
-import { ago, count, duration, gpuHours, UNKNOWN, words } from "../ui/format";
+import { ago, count, duration, gpuHours, plural, UNKNOWN, words } from "../ui/format";
 import { Await, Empty, Field, Panel, Sentence, Sentences, Stats } from "../ui/parts";
 import { Table } from "../ui/table";
 import { IncidentTable, JobTable } from "./lists";
@@ -44,11 +45,7 @@ function Summary({ jobs }: { jobs?: JobEntry[] }) {
               note: running.length === 1 ? "job" : "jobs",
             },
             { label: "Watched", value: count(sum(running, (job) => job.ranks)), note: "ranks" },
-            {
-              label: "Open",
-              value: count(sum(jobs, (job) => job.open_incidents)),
-              note: "incidents",
-            },
+            { label: "Open incidents", value: count(sum(jobs, (job) => job.open_incidents)) },
             {
               label: "Lost by the jobs listed",
               value: gpuHours(sum(jobs, (job) => job.gpu_hours_lost)),
@@ -79,6 +76,34 @@ function OpenIncidents({ scope }: { scope: FleetScope }) {
   );
 }
 
+type Joined = Offender & { gpus: Offender[] };
+
+/** A fault of a host, such as its network's, blames all of its GPUs alike. They get one row. */
+function joined(offenders: Offender[]): Joined[] {
+  const rows = new Map<string, Joined>();
+  for (const offender of offenders) {
+    const { host, jobs, causes, incidents, last_blamed, gpu_hours_lost } = offender;
+    const key = JSON.stringify([host, jobs, causes, incidents, last_blamed]);
+    const row = rows.get(key) ?? { ...offender, gpus: [], gpu_hours_lost: null };
+    if (gpu_hours_lost !== null) row.gpu_hours_lost = (row.gpu_hours_lost ?? 0) + gpu_hours_lost;
+    row.gpus.push(offender);
+    rows.set(key, row);
+  }
+  return [...rows.values()];
+}
+
+function gpusOf({ gpus, gpu_uuid, gpu_index }: Joined) {
+  if (gpus.length > 1) return plural(gpus.length, "GPU");
+  const name = gpu_index === null ? (gpu_uuid ?? UNKNOWN) : `GPU ${gpu_index}`;
+  return gpu_uuid ? (
+    <a href={href(["gpu", gpu_uuid])} title={gpu_uuid}>
+      {name}
+    </a>
+  ) : (
+    name
+  );
+}
+
 function Offenders({ scope }: { scope: FleetScope }) {
   const inScope = hostMatcher(scope.hosts ?? "");
   return (
@@ -88,7 +113,7 @@ function Offenders({ scope }: { scope: FleetScope }) {
     >
       <Await data={useData("offenders", fleet.offenders, { live })}>
         {({ offenders }) => {
-          const rows = offenders.filter(({ host }) => inScope(host));
+          const rows = joined(offenders.filter(({ host }) => inScope(host)));
           return rows.length === 0 ? (
             <Empty>No GPU or host has been blamed.</Empty>
           ) : (
@@ -103,14 +128,7 @@ function Offenders({ scope }: { scope: FleetScope }) {
                 },
                 {
                   head: "GPU",
-                  cell: ({ gpu_uuid: uuid, gpu_index: index }) =>
-                    uuid ? (
-                      <a href={href(["gpu", uuid])} title={uuid}>
-                        {index === null ? uuid : `GPU ${index}`}
-                      </a>
-                    ) : (
-                      (index ?? UNKNOWN)
-                    ),
+                  cell: gpusOf,
                 },
                 {
                   head: "Causes",

@@ -7,7 +7,7 @@ import { type Job, jobOf, useReadings } from "../data/job";
 import { href, type Route } from "../data/route";
 import { file, fleet, jobSource } from "../data/source";
 import { useData } from "../data/use_data";
-import { count, gpuHours } from "../ui/format";
+import { count, gpuHours, plural } from "../ui/format";
 import { Await, Empty, Legend, Panel, Stats } from "../ui/parts";
 import { Checks, NoReadings } from "./checks";
 import { blameOf, episodesOf } from "./job_charts";
@@ -213,12 +213,11 @@ export function HistoryView({
                     {
                       label: "Blamed in",
                       value: count(new Set(incidents.map(({ job_key }) => job_key)).size),
-                      note: `of ${count(jobs.length)} jobs`,
+                      note: `of ${plural(jobs.length, "job")}`,
                     },
                     {
-                      label: "Open",
+                      label: "Open incidents",
                       value: count(incidents.filter(({ open }) => open).length),
-                      note: "incidents",
                     },
                     {
                       label: "Lost",

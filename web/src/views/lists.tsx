@@ -31,10 +31,12 @@ const When = ({ time }: { time: number | null }) => (
 
 export function JobTable({ jobs, hosts }: { jobs: JobEntry[]; hosts?: string }) {
   const most = Math.max(0, ...jobs.map(({ gpu_hours_lost }) => gpu_hours_lost ?? 0));
-  const verdict = ({ findings, headline, simulated }: JobEntry) => (
+  const verdict = ({ findings, headline, simulated, collectives_matched }: JobEntry) => (
     <>
       {findings > 0 && <Badge tone="bad">{count(findings)}</Badge>}{" "}
-      <span class={findings ? undefined : "quiet"}>{headline}</span>{" "}
+      <span class={findings ? undefined : "quiet"}>
+        {headline || (collectives_matched > 0 ? "No fault found." : "No verdict.")}
+      </span>{" "}
       {simulated && <Badge>simulated</Badge>}
     </>
   );
@@ -125,10 +127,10 @@ export function IncidentTable({ incidents }: { incidents: Incident[] }) {
           cell: (row) => gpuHours(row.gpu_hours_lost),
         },
         {
-          head: "Opened",
+          head: "Began",
           kind: "number",
-          order: ({ opened }) => opened,
-          cell: ({ opened }) => <When time={opened} />,
+          order: ({ start, opened }) => start ?? opened,
+          cell: ({ start, opened }) => <When time={start ?? opened} />,
         },
       ]}
     />
