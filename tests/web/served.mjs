@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { after, test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import {
   launch,
   link,
@@ -14,6 +15,11 @@ import {
 } from "./browser.mjs";
 
 const [server, guardedServer, token, signal] = process.argv.slice(2);
+
+// The tests compare one drawing with another, so the job must have stopped changing.
+const state = async () => (await (await fetch(`${server}/api/v1/jobs`)).json()).jobs[0]?.state;
+while ((await state()) !== "ended") await setTimeout(100);
+
 const browser = await launch();
 after(() => browser.close());
 

@@ -12,20 +12,20 @@ export interface JobList<Entry> {
 }
 
 export interface IncidentRank {
-  rank: number|null;
+  rank: number | null;
   host: string;
-  gpu_index: number|null;
-  gpu_uuid: string|null;
+  gpu_index: number | null;
+  gpu_uuid: string | null;
 }
 
 export interface Incident {
   id: string;
   job_key: string;
   job_id: string;
-  job_name: string|null;
-  user: string|null;
+  job_name: string | null;
+  user: string | null;
   /** In the job's latest report; null if later data withdrew it. */
-  finding_id: number|null;
+  finding_id: number | null;
   kind: string;
   pattern: string;
   cause: string;
@@ -34,14 +34,14 @@ export interface Incident {
   advice: string[];
   hosts: string[];
   ranks: IncidentRank[];
-  start: number|null;
-  end: number|null;
-  peer_wait_share: number|null;
-  speedup_if_fixed: number|null;
-  gpu_hours_lost: number|null;
+  start: number | null;
+  end: number | null;
+  peer_wait_share: number | null;
+  speedup_if_fixed: number | null;
+  gpu_hours_lost: number | null;
   open: boolean;
   opened: number;
-  resolved: number|null;
+  resolved: number | null;
 }
 
 /** GET incidents?open&job&hosts&gpu&limit: those opened last come first. */
@@ -53,7 +53,7 @@ export interface GpuRecord {
   /** Where it was last seen. */
   host: string;
   gpu_uuid: string;
-  gpu_index: number|null;
+  gpu_index: number | null;
   /** Those that blame it: not those whose cause is the job's work, its settings or the CPUs. */
   incidents: number;
   open_incidents: number;
@@ -62,7 +62,7 @@ export interface GpuRecord {
   jobs_served: number;
   causes: string[];
   gpu_hours_lost: number;
-  last_blamed: number|null;
+  last_blamed: number | null;
 }
 
 /** A GPU that has been blamed. */
@@ -77,8 +77,8 @@ export interface OffenderList {
 
 /** GET gpus/{uuid} and hosts/{host}. */
 export interface History<Entry> {
-  host: string|null;
-  gpu_uuid: string|null;
+  host: string | null;
+  gpu_uuid: string | null;
   gpus: GpuRecord[];
   /** The jobs that it served. */
   jobs: Entry[];
@@ -93,16 +93,16 @@ export interface Status {
   version: string;
   now: number;
   /** What the caller's token may do, and the user to whose jobs it is limited. */
-  role: 'read'|'admin';
-  user: string|null;
+  role: "read" | "admin";
+  user: string | null;
   running_jobs: number;
   open_incidents: number;
   /** These five are null for a token that is limited to one user. */
-  shipments: number|null;
-  received_bytes: number|null;
-  refused_shipments: number|null;
-  store_failures: number|null;
-  backlog_bytes: number|null;
+  shipments: number | null;
+  received_bytes: number | null;
+  refused_shipments: number | null;
+  store_failures: number | null;
+  backlog_bytes: number | null;
   lag_s: number;
   thinning: boolean;
   troubles: string[];

@@ -84,8 +84,8 @@ function joined(offenders: Offender[]): Joined[] {
   for (const offender of offenders) {
     const { host, jobs, causes, incidents, last_blamed, gpu_hours_lost } = offender;
     const key = JSON.stringify([host, jobs, causes, incidents, last_blamed]);
-    const row = rows.get(key) ?? { ...offender, gpus: [], gpu_hours_lost: null };
-    if (gpu_hours_lost !== null) row.gpu_hours_lost = (row.gpu_hours_lost ?? 0) + gpu_hours_lost;
+    const row: Joined = rows.get(key) ?? { ...offender, gpus: [], gpu_hours_lost: 0 };
+    row.gpu_hours_lost += gpu_hours_lost;
     row.gpus.push(offender);
     rows.set(key, row);
   }
@@ -107,15 +107,12 @@ function gpusOf({ gpus, gpu_uuid, gpu_index }: Joined) {
 function Offenders({ scope }: { scope: FleetScope }) {
   const inScope = hostMatcher(scope.hosts ?? "");
   return (
-    <Panel
-      title="Repeat offenders"
-      hint="GPUs and hosts, by the number of jobs in which they were blamed."
-    >
+    <Panel title="Repeat offenders" hint="GPUs, by the number of jobs in which they were blamed.">
       <Await data={useData("offenders", fleet.offenders, { live })}>
         {({ offenders }) => {
           const rows = joined(offenders.filter(({ host }) => inScope(host)));
           return rows.length === 0 ? (
-            <Empty>No GPU or host has been blamed.</Empty>
+            <Empty>No GPU has been blamed.</Empty>
           ) : (
             <Table
               rows={rows}
@@ -139,7 +136,7 @@ function Offenders({ scope }: { scope: FleetScope }) {
                   head: "Jobs",
                   kind: "number",
                   order: ({ jobs }) => jobs.length,
-                  cell: ({ jobs }) => count(jobs.length),
+                  cell: ({ jobs, jobs_served }) => `${count(jobs.length)} of ${count(jobs_served)}`,
                 },
                 {
                   head: "Incidents",
