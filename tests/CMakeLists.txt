@@ -26,6 +26,7 @@ target_link_libraries(toy_nccl PRIVATE laggard_sim Threads::Threads)
 set_target_properties(toy_nccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(stacks_test toy_nccl)
 
+target_link_libraries(slurm_test PRIVATE laggard_recording)
 add_dependencies(slurm_test toy_rank)
 
 add_subdirectory(scenarios)

@@ -5,7 +5,11 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <regex>
+#include <set>
 #include <sstream>
+
+#include "recording/reader.h"
+#include "support/served.h"
 
 namespace laggard::test {
 namespace {
@@ -105,10 +109,26 @@ TEST(AgentOfOneUser, KeepsTheLastGoodRulesAndTakesThemAwayAtItsEnd) {
   EXPECT_THAT(result.err, HasSubstr("rules: line 1: it sets none of"));
 }
 
+std::set<std::string> SwitchPathsIn(const fs::path& folder) {
+  Strings files;
+  for (const fs::path& file : fs::directory_iterator(folder)) files.push_back(file);
+  std::set<std::string> paths;
+  for (const auto& source : OpenRecordings(files).nodes) {
+    Strings notes;
+    for (NodeSample sample; source->Next(sample, notes);) {
+      for (const auto& label : sample.labels) {
+        if (label.property == Property::kSwitchPath) paths.insert(label.text);
+      }
+    }
+  }
+  return paths;
+}
+
 TEST(SiteUnderRealSlurm, RecordsWhatTheRulesWantAndTellsTheJobsApart) {
   if (!HasSlurm()) GTEST_SKIP() << "Slurm, munge or root is absent";
-  const CommandResult result =
-      RunBesideSlurm({SourcePath("tests/support/slurm_site.sh"), SourcePath(""), BuiltPath("")});
+  const TempDir own_job;
+  const CommandResult result = RunBesideSlurm(
+      {SourcePath("tests/support/slurm_site.sh"), SourcePath(""), BuiltPath(""), own_job.path()});
   ASSERT_EQ(result.exit_code, 0) << result.err;
   SCOPED_TRACE(result.err);
   std::map<std::string, std::string> seen;
@@ -173,6 +193,11 @@ TEST(SiteUnderRealSlurm, RecordsWhatTheRulesWantAndTellsTheJobsApart) {
   EXPECT_THAT(all("own", "user"), ElementsAre("nobody"));
   EXPECT_THAT(all("own", "name"), ElementsAre("own"));
   EXPECT_THAT(all("own", "collectives_matched"), ElementsAre(60));
+  EXPECT_THAT(SwitchPathsIn(own_job.path()),
+              ElementsAre("spine.leaf1.node1", "spine.leaf1.node2", "spine.leaf2.node3"));
+  const Served other;
+  EXPECT_EQ(RunLaggard({"agent", "--server", other.url(), "--send", own_job.path()}).out,
+            "sent job " + number("own") + ".0@laggard\n");
 
   EXPECT_EQ(seen.at("agents"), "daemon nobody root");
   EXPECT_EQ(seen.at("agent_is_private"), "yes");

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# usage: slurm_cluster.sh slurm_site.sh SOURCE_FOLDER BUILD_FOLDER
+# usage: slurm_cluster.sh slurm_site.sh SOURCE_FOLDER BUILD_FOLDER OUTPUT_FOLDER
 # Sets Laggard up as docs/slurm.md says, runs jobs of two users, and prints what a test needs to
-# know, as lines of "NAME VALUE".
+# know, as lines of "NAME VALUE". The recordings of one job are left in the output folder.
 set -euo pipefail
 here=$PWD
 token=ingest-0123456789abcdef
@@ -101,4 +101,5 @@ echo "healthy.report $(get "jobs/$healthy/report")"
 echo "private.files $(find private -name '*.laggard' | wc -l)"
 echo "not_the_users $(find spool-* -mindepth 1 -user root -printf '%p ')"
 echo "leaks $(grep -rls $token ./*.log spool-* site-* server work | xargs)"
+cp work/laggard-recordings/*/*.laggard "$3"
 tail agent-*.log server.log >&2

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/time.h"
+#include "config/control_file.h"
 #include "plugin/cupti/testing/cuda_fixture.h"
 #include "plugin/cupti/testing/standin.h"
 #include "plugin/testing/fake_nccl.h"
@@ -328,6 +329,19 @@ TEST_F(CudaProfiles, AreOptIn) {
           EXPECT_FALSE(ProfilerRuns());
         },
         {off});
+  }
+}
+
+TEST_F(CudaProfiles, FollowTheRules) {
+  for (const bool is_on : {false, true}) {
+    WriteControl(temp_.path(),
+                 {temp_.path(), {{0, is_on ? "record=on cuda=kernels" : "record=on"}}});
+    RunJob(
+        [&] {
+          Start();
+          EXPECT_EQ(ProfilerRuns(), is_on);
+        },
+        {"LAGGARD_CUDA_PROFILE=", "LAGGARD_ENABLE=", "LAGGARD_SITE_DIR=" + temp_.path().native()});
   }
 }
 

@@ -26,7 +26,7 @@ target_compile_options(laggard_cuda_fixture PRIVATE -O0)
 add_dependencies(laggard_cuda_fixture product)
 
 laggard_test(cuda_test SOURCES ../cuda_profiles_test.cc LINK laggard_cuda_fixture laggard_fake_nccl
-  nvidia_headers)
+  laggard_config nvidia_headers)
 target_compile_definitions(cuda_test PRIVATE LAGGARD_READELF="${CMAKE_READELF}")
 add_dependencies(cuda_test standin_cuda standin_cupti)
 
