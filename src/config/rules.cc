@@ -13,7 +13,7 @@ namespace {
 
 // Every rank expands them all as it starts.
 constexpr size_t kMostHostsInRules = 2 * kMostListedHosts;
-constexpr std::string_view kRuleSpace = " \t\r";
+constexpr std::string_view kRuleSpace = " \t";
 
 std::string Shown(std::string_view text) {
   constexpr size_t kLongestShown = 60;
@@ -150,8 +150,9 @@ std::vector<Rule> ParseRules(std::string_view text) {
   std::vector<Rule> rules;
   size_t hosts = 0;
   for (size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(line.size());
+    text.remove_prefix(std::min<size_t>(text.starts_with("\r\n") ? 2 : 1, text.size()));
     try {
       std::optional<Rule> rule = ParseRule(line);
       if (!rule) continue;

@@ -50,7 +50,7 @@ TEST(Rules, TheLastRuleWithASettingGivesIt) {
   EXPECT_EQ(Decide("\xEF\xBB\xBF# all\r\nrecord=on stacks=off\r\n\n"
                    "user=ana\tcuda=kernels stacks=on # hers\nuser=bo record=off"),
             (RuleSettings{true, true, "kernels"}));
-  EXPECT_EQ(Decide("record=on\npartition=gpu record=off").record, false);
+  EXPECT_EQ(Decide("record=on # all\rpartition=gpu record=off").record, false);
 }
 
 TEST(Rules, AnErrorNamesTheLineAndTheCause) {
@@ -69,7 +69,7 @@ TEST(Rules, AnErrorNamesTheLineAndTheCause) {
             "'?"
             "?' is none of"},
            {std::string(kMostRulesBytes, ' '), "the rules are longer"}}) {
-    EXPECT_THAT([&] { ParseRules("record=on\n\n" + line); },
+    EXPECT_THAT([&] { ParseRules("record=on\r\n\n" + line); },
                 ThrowsMessage<RulesError>(StartsWith("line 3: " + cause)));
   }
 }
