@@ -8,7 +8,7 @@ import { href, type Route } from "../data/route";
 import { file, fleet, jobSource } from "../data/source";
 import { useData } from "../data/use_data";
 import { count, gpuHours, plural } from "../ui/format";
-import { Await, Empty, Legend, Panel, Stats } from "../ui/parts";
+import { Await, Empty, Legend, Panel, Sentences, Stats } from "../ui/parts";
 import { Checks, NoReadings } from "./checks";
 import { blameOf, episodesOf } from "./job_charts";
 import { IncidentTable, JobTable } from "./lists";
@@ -123,10 +123,11 @@ function HostInJob({ job, host }: { job: Job; host: string }) {
   );
 }
 
-function Past({ history: { incidents, jobs } }: { history: History<JobEntry> }) {
+function Past({ history: { incidents, jobs, evidence } }: { history: History<JobEntry> }) {
   return (
     <>
       <Panel title="Incidents that blame it">
+        {evidence.length > 0 && <Sentences lines={evidence} />}
         {incidents.length ? (
           <IncidentTable incidents={incidents} />
         ) : (

@@ -131,9 +131,18 @@ function JobCharts({ job }: { job: Job }) {
 }
 
 export function JobView({ job }: { job: Job }) {
-  const { entry, blind_spots, no_verdict, findings: all } = job.overview;
+  const { entry, blind_spots, check_counts, no_verdict, findings: all } = job.overview;
   const findings = findingsInScope(job);
-  const unseen = no_verdict && all.length > 0 ? [no_verdict, ...blind_spots] : blind_spots;
+  const unread = check_counts
+    .filter(({ unreadable }) => unreadable > 0)
+    .map(({ name }) => words(name));
+  const unseen = [
+    ...(no_verdict && all.length > 0 ? [no_verdict] : []),
+    ...blind_spots,
+    ...(unread.length > 0
+      ? [`Checks that could not be read on every host: ${unread.join(", ")}.`]
+      : []),
+  ];
   return (
     <>
       {findings[0] ? <Verdict job={job} finding={findings[0]} brief /> : <NoFinding job={job} />}
