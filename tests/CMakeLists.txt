@@ -20,6 +20,7 @@ target_link_libraries(agent_test PRIVATE laggard_agent laggard_fake_node laggard
 set_target_properties(agent_test PROPERTIES ENABLE_EXPORTS ON)
 add_dependencies(agent_test cpu_job)
 target_link_libraries(shared_store_test PRIVATE laggard_agent laggard_client laggard_sim)
+target_link_libraries(on_call_test PRIVATE laggard_agent laggard_sim util)
 
 add_library(toy_nccl MODULE programs/toy_nccl.cc)
 target_link_libraries(toy_nccl PRIVATE laggard_sim Threads::Threads)

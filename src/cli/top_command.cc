@@ -67,7 +67,8 @@ TopFrame FrameOfServer(ServerClient& server) {
 TopFrame FrameOfFolder(const std::string& path) {
   Inputs inputs = OpenInputs({path});
   TopFrame frame;
-  for (const auto& [file, cause] : inputs.problems) frame.notes.push_back(file + ": " + cause);
+  for (const auto& [file, cause] : inputs.problems)
+    frame.notes.push_back(fmt::format("{}: {}", file, cause));
   for (const JobReport& report : Analyze(inputs)) {
     frame.jobs.push_back(EntryOf(report));
     for (const Finding& finding : report.findings) {

@@ -121,6 +121,10 @@ class MockReceiver {
     const std::lock_guard lock(mutex_);
     return heard_;
   }
+  json Last() {
+    const std::lock_guard lock(mutex_);
+    return last_;
+  }
   bool Hears(size_t count) {
     return Eventually([&] { return Heard().size() >= count; });
   }
@@ -142,11 +146,13 @@ class MockReceiver {
     const json body = json::parse(request.body);
     const std::lock_guard lock(mutex_);
     heard_.push_back(body.value("event", "slack") + " " + body.value("id", "text"));
+    last_ = body;
     return {};
   }
 
   std::mutex mutex_;
   std::vector<std::string> heard_;
+  json last_;
   http::Server server_{{}, [this](const http::Request& request) { return Answer(request); }};
 };
 
@@ -234,6 +240,24 @@ TEST_F(NotifierTest, RetriesInOrderAndLogsNoSecret) {
   EXPECT_THAT(receiver_.Heard(), ElementsAre("opened a", "resolved a"));
   EXPECT_THAT([&] { Start({"ftp://127.0.0.1/s3cret"}); },
               testing::ThrowsMessage<std::invalid_argument>(Not(HasSubstr("s3cret"))));
+}
+
+TEST_F(NotifierTest, AResolveSaysWhetherTheFaultIsOver) {
+  size_t messages = 0;
+  for (const auto& [reason, state, finding_id] : {std::tuple("over", JobState::kRunning, 1),
+                                                  {"withdrawn", JobState::kRunning, 0},
+                                                  {"job_ended", JobState::kEnded, 1},
+                                                  {"job_silent", JobState::kSilent, 1}}) {
+    Incident incident = Straggler(reason);
+    incident.finding_id = finding_id;
+    fleet_.jobs = {{.identity = incident.job, .state = state}};
+    Start();
+    fleet_.Put(Resolved(incident));
+    ASSERT_TRUE(receiver_.Hears(messages += 2));
+    EXPECT_EQ(receiver_.Last()["reason"], reason);
+    fleet_.AwaitLooks();
+    notifier_.reset();
+  }
 }
 
 TEST_F(NotifierTest, PausesWhenAskedTo) {
@@ -348,7 +372,7 @@ TEST(AlertMessages, SayWhoWhenWhatItCostsAndWhoseProblemItIs) {
   EXPECT_EQ(json::parse(SlackMessage(AlertEvent::kOpened, incident, ""))["text"],
             "Laggard: straggler in job 48211.0 (train) of ada\nRank 13 is late.\n"
             "Start: 2026-03-01 14:02:10 UTC\nSuspect: rank 13 · node07 · GPU 5\n"
-            "Cost: 19.0 GPU-hours every hour\nCause: power_cap\n"
+            "Cause: power_cap\nCost: 19.0 GPU-hours every hour\n"
             "Whose problem: the node's administrator\nDo: Raise the limit.\n"
             "Evidence: Its limit is 350 W.\n");
   incident.cause = Cause::kUnknown;

@@ -23,13 +23,14 @@ constexpr size_t kMostSlackLineBytes = 600;
 constexpr size_t kMostEvidenceLines = 4;
 constexpr size_t kMostHostsNamed = 4;
 
-struct ProblemOwner {
+// For scripts, and for people.
+struct AlertTerm {
   std::string_view name;
   std::string_view words;
 };
 
-ProblemOwner OwnerOf(const Incident& incident) {
-  constexpr ProblemOwner kJobOwner = {"job_owner", "the job's owner"};
+AlertTerm OwnerOf(const Incident& incident) {
+  constexpr AlertTerm kJobOwner = {"job_owner", "the job's owner"};
   const bool blames_no_node = incident.kind == FindingKind::kNode && incident.hosts.empty();
   if (blames_no_node) return kJobOwner;
   switch (incident.cause) {
@@ -62,7 +63,23 @@ ProblemOwner OwnerOf(const Incident& incident) {
   const bool of_the_program = incident.kind == FindingKind::kImbalance ||
                               incident.pattern == Pattern::kMismatch ||
                               incident.pattern == Pattern::kBusy;
-  return of_the_program ? kJobOwner : ProblemOwner{"unknown", "not known yet"};
+  return of_the_program ? kJobOwner : AlertTerm{"unknown", "not known yet"};
+}
+
+AlertTerm ReasonFor(AlertEvent event) {
+  switch (event) {
+    case AlertEvent::kOver:
+      return {"over", "the fault is no longer seen"};
+    case AlertEvent::kWithdrawn:
+      return {"withdrawn", "later data withdrew the finding"};
+    case AlertEvent::kJobEnded:
+      return {"job_ended", "the job has ended; the fault may remain"};
+    case AlertEvent::kJobSilent:
+      return {"job_silent", "no agent reports on the job; the fault may go on"};
+    case AlertEvent::kOpened:
+      break;
+  }
+  return {};
 }
 
 std::string SuspectOf(const Incident& incident) {
@@ -101,19 +118,19 @@ std::vector<std::string> Lines(AlertEvent event, const Incident& incident) {
   const std::chrono::sys_seconds start{std::chrono::seconds(StartNs(incident) / kSecondNs)};
   add("Start", fmt::format("{:%F %T} UTC", start));
   add("Suspect", SuspectOf(incident));
-  if (event == AlertEvent::kResolved) {
+  add("Cause", Name(incident.cause));
+  if (event != AlertEvent::kOpened) {
     if (incident.start_ns && incident.end_ns > incident.start_ns) {
       add("Lasted", FormatDuration(ToSeconds(*incident.end_ns - *incident.start_ns)));
     }
     if (incident.gpu_hours_lost)
       add("Cost", fmt::format("{:.2f} GPU-hours", *incident.gpu_hours_lost));
-    if (incident.finding_id == 0) lines.emplace_back("Later data withdrew this finding.");
+    add("Why", ReasonFor(event).words);
     return lines;
   }
   if (const auto rate = GpuHoursLostPerHour(incident)) {
     add("Cost", fmt::format("{:.1f} GPU-hours every hour", *rate));
   }
-  add("Cause", Name(incident.cause));
   add("Whose problem", OwnerOf(incident).words);
   for (const std::string& advice : incident.advice) add("Do", advice);
   for (size_t i = 0; i < std::min(incident.evidence.size(), kMostEvidenceLines); ++i) {
@@ -162,7 +179,7 @@ std::string WebhookMessage(AlertEvent event, const Incident& incident,
                      {"gpu_index", Known(rank.gpu.index)},
                      {"gpu_uuid", Known(rank.gpu.uuid)}});
   }
-  const bool resolved = event == AlertEvent::kResolved && incident.resolved_ns;
+  const bool resolved = event != AlertEvent::kOpened && incident.resolved_ns;
   return Dumped({{"event", event == AlertEvent::kOpened ? "opened" : "resolved"},
                  {"id", incident.id},
                  {"title", Heading(event, incident)},
@@ -176,7 +193,7 @@ std::string WebhookMessage(AlertEvent event, const Incident& incident,
                  {"summary", incident.summary},
                  {"start", ToSeconds(StartNs(incident))},
                  {"resolved", resolved ? Json(ToSeconds(*incident.resolved_ns)) : Json()},
-                 {"withdrawn", resolved && incident.finding_id == 0},
+                 {"reason", Known(std::string(ReasonFor(event).name))},
                  {"gpu_hours_lost_per_hour", Known(GpuHoursLostPerHour(incident))},
                  {"gpu_hours_lost", Known(incident.gpu_hours_lost)},
                  {"speedup_if_fixed", Known(incident.speedup_if_fixed)},

@@ -8,7 +8,8 @@
 
 namespace laggard {
 
-enum class AlertEvent : uint8_t { kOpened, kResolved };
+// All but the first are resolves.
+enum class AlertEvent : uint8_t { kOpened, kOver, kWithdrawn, kJobEnded, kJobSilent };
 
 // While the incident lasts.
 std::optional<double> GpuHoursLostPerHour(const Incident& incident);

@@ -133,9 +133,20 @@ class Notifier::Receiver {
       }
     }
     if (!incident.open() && book_.PhaseOf(key_, incident) == AlertPhase::kAlerted &&
-        Post(AlertEvent::kResolved, delivery)) {
+        Post(ResolveOf(incident), delivery)) {
       book_.Advance(key_, incident, AlertPhase::kDone);
     }
+  }
+
+  // A job that is out of sight must not pass for one that is well.
+  AlertEvent ResolveOf(const Incident& incident) {
+    if (incident.finding_id == 0) return AlertEvent::kWithdrawn;
+    for (const JobEntry& job : fleet_.OwnJobs()) {
+      if (JobKey(job.identity) != JobKey(incident.job)) continue;
+      if (job.state == JobState::kRunning) return AlertEvent::kOver;
+      if (job.state == JobState::kSilent) return AlertEvent::kJobSilent;
+    }
+    return AlertEvent::kJobEnded;
   }
 
   bool Post(AlertEvent event, Delivery& delivery) {
