@@ -34,6 +34,7 @@ class GpuHistory : public testing::Test {
                           .step_p50_s = 1};
     store_->PutJobs({&job, 1});
     std::vector<GpuUse> uses;
+    uses.reserve(hosts.size());
     for (int rank = 0; rank < std::ssize(hosts); ++rank) {
       uses.push_back({job.identity.id, RankOn(job, rank)});
     }

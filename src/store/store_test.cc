@@ -462,10 +462,12 @@ TEST(ClickHouseAddresses, AreNeverQuoted) {
 
 void ServersStartAtOnceAndShareTheShards(ClickHouseShards& shards) {
   std::vector<std::future<std::unique_ptr<Store>>> opening;
+  opening.reserve(3);
   for (int i = 0; i < 3; ++i) {
     opening.push_back(std::async(std::launch::async, OpenStore, shards.Address("shared")));
   }
   std::vector<std::unique_ptr<Store>> stores;
+  stores.reserve(opening.size());
   for (auto& store : opening) stores.push_back(store.get());
   for (int i = 0; i < 12; ++i) Samples(std::to_string(i)).PutInto(*stores[i % 3]);
   for (const auto& store : stores) EXPECT_THAT(store->Jobs({}), SizeIs(12));
