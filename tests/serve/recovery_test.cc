@@ -21,8 +21,10 @@ using nlohmann::json;
 using testing::HasSubstr;
 
 // Null unless the server answers 200.
-json Get(const Served& server, const std::string& path) {
-  const http::Response response = http::Client(server.url()).Send({.path = "/api/v1/" + path});
+json Get(const Served& server, const std::string& path,
+         const std::map<std::string, std::string>& query = {}) {
+  const http::Response response =
+      http::Client(server.url()).Send({.path = "/api/v1/" + path, .query = query});
   return response.status == 200 ? json::parse(response.body) : json();
 }
 
@@ -95,7 +97,8 @@ TEST_F(Recovery, TheCulpritIsNamedWhileTheJobRunsAndTheReportOutlivesTheServer) 
   fs::remove_all(server.folder() / "jobs");
   server.Start();
   ExpectTheOfflineReport(server);
-  EXPECT_THAT(Get(server, job_path_ + "/readings").dump(), HasSubstr("1110"));
+  EXPECT_THAT(Get(server, job_path_ + "/readings", {{"hosts", "node01"}}).dump(),
+              HasSubstr("1110"));
 }
 
 TEST_F(Recovery, AKilledServerCountsEverythingOnce) {
