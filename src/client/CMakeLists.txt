@@ -1,2 +1,2 @@
-laggard_module(client PUBLIC laggard_http laggard_report laggard_config
+laggard_module(client COLD PUBLIC laggard_http laggard_report laggard_config
   PRIVATE nlohmann_json::nlohmann_json)
