@@ -46,8 +46,8 @@ class ProcessHistory {
   explicit ProcessHistory(Process process) : process_(std::move(process)) {}
   // A copy; `with_events` or with none waiting.
   ProcessHistory(const ProcessHistory& other, bool with_events);
-  ProcessHistory(ProcessHistory&&) = default;
-  ProcessHistory& operator=(ProcessHistory&&) = default;
+  ProcessHistory(ProcessHistory&&) noexcept = default;
+  ProcessHistory& operator=(ProcessHistory&&) noexcept = default;
 
   void Add(const Block& block);
   // No more blocks will come.

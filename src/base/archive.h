@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
+#include <memory>
 #include <ranges>
 #include <stdexcept>
 #include <string>
@@ -97,10 +98,10 @@ class Archive {
     using Content = std::remove_reference_t<decltype(*value)>;
     if (describing()) return VisitBlank<Content>();
     if (Count(value ? 1 : 0) == 0) return value.reset();
-    if constexpr (requires { value.emplace(); }) {
-      if (loading()) value = Content{};
+    if constexpr (requires { typename T::element_type; }) {
+      if (loading()) value = std::make_unique<Content>();
     } else {
-      if (loading()) value = T(new Content{});
+      if (loading()) value = T(Content{});
     }
     Visit(*value);
   }

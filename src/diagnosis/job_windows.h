@@ -39,8 +39,8 @@ class JobWindows {
   JobWindows(std::string id, const EngineOptions& options, TimelineSink* timeline = nullptr);
   // A copy with no timeline and no summaries; `with_events` or with none waiting.
   JobWindows(const JobWindows& other, bool with_events);
-  JobWindows(JobWindows&&) = default;
-  JobWindows& operator=(JobWindows&&) = default;
+  JobWindows(JobWindows&&) noexcept = default;
+  JobWindows& operator=(JobWindows&&) noexcept = default;
 
   // Returns the number to give to `Add`; they count up from 0. Those added before the first window
   // set its size, and their order does not matter.

@@ -460,7 +460,7 @@ TEST(LiveAnalysis, WaitsForTheWholeWorldUntilToldNotToAndTakesLatecomersIn) {
 TEST(LiveAnalysis, JunkIsNotedAndTheFramesRoundItAreRead) {
   const JobSpec spec = JobOf(Layout::kDdp, 20, {kSlowGpu, 5});
   Playback job(spec, kSmallWindows);
-  std::mt19937 random(1);
+  std::mt19937 random(spec.seed);
   while (job.seconds() < 15 && job.Tick()) {
     std::string junk(1 + random() % 300, '\0');
     std::ranges::generate(junk, std::ref(random));
