@@ -15,8 +15,9 @@ export const count = known((value) => whole.format(value));
 export const figure = known((value) =>
   (Math.abs(value) >= 1000 ? whole : threeDigits).format(value),
 );
+export const withUnit = (unit: string) => known((value) => figure(value) + unit);
 export const ratio = known((value) => `${value.toFixed(2)}x`);
-export const rate = known((gbs) => `${figure(gbs)} GB/s`);
+export const rate = withUnit(" GB/s");
 export const gpuHours = known((hours) =>
   hours > 0 && hours < 0.01 ? "<0.01" : figure(Number(hours.toFixed(2))),
 );

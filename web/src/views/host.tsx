@@ -7,20 +7,12 @@ import { type Job, jobOf, useReadings } from "../data/job";
 import { href, type Route } from "../data/route";
 import { file, fleet, jobSource } from "../data/source";
 import { useData } from "../data/use_data";
-import { count, gpuHours, plural } from "../ui/format";
+import { count, gpuHours, plural, withUnit } from "../ui/format";
 import { Await, Empty, Legend, Panel, Sentences, Stats } from "../ui/parts";
 import { Checks, NoReadings } from "./checks";
 import { blameOf, episodesOf } from "./job_charts";
 import { IncidentTable, JobTable } from "./lists";
-import {
-  type Device,
-  devicesOf,
-  Events,
-  GpuCharts,
-  hasSeries,
-  LatestReadings,
-  withUnit,
-} from "./readings";
+import { type Device, devicesOf, Events, GpuCharts, hasSeries, LatestReadings } from "./readings";
 import { findingHref, jobName } from "./verdict";
 import { Zoom } from "./zoom";
 

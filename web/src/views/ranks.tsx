@@ -2,12 +2,15 @@
 
 import { identityOf, type Job, rowsInScope } from "../data/job";
 import { jobHref } from "../data/route";
-import { duration, rankName, UNKNOWN } from "../ui/format";
+import { rankName, UNKNOWN, withUnit } from "../ui/format";
 import { Badge, Empty, Panel } from "../ui/parts";
 import { type Column, Table } from "../ui/table";
 import { HostLink } from "./checks";
 import { blameOf } from "./job_charts";
 import { findingHref, kindName } from "./verdict";
+
+// One unit for the whole table, so that ranks can be compared by eye.
+const seconds = withUnit(" s");
 
 export function Ranks({ job }: { job: Job }) {
   const { layout } = job;
@@ -60,9 +63,9 @@ export function Ranks({ job }: { job: Job }) {
             },
             figure("GPU", layout.rows.gpu),
             figure("Role", layout.rows.role),
-            figure("Work", layout.rows.compute_s, duration),
-            figure("Wait", layout.rows.wait_s, duration),
-            figure("Transfer", layout.rows.transfer_s, duration),
+            figure("Work", layout.rows.compute_s, seconds),
+            figure("Wait", layout.rows.wait_s, seconds),
+            figure("Transfer", layout.rows.transfer_s, seconds),
             { head: "Finding", kind: "wide", cell: verdict },
             {
               head: "Profile",

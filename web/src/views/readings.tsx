@@ -5,12 +5,9 @@ import type { DeviceReadings, HostReadings, ReadingName } from "../api/job";
 import { type Lane, Lanes, type Stretch } from "../charts/lanes";
 import { type Episode, type Line, LineChart } from "../charts/line_chart";
 import { around, type Span, zoomTo } from "../data/route";
-import { count, dateTime, figure, tail, UNKNOWN, words } from "../ui/format";
+import { count, dateTime, tail, UNKNOWN, withUnit, words } from "../ui/format";
 import { Choice, Empty, Legend, Panel } from "../ui/parts";
 import { type Column, Table } from "../ui/table";
-
-export const withUnit = (unit: string) => (value?: number | null) =>
-  value == null ? UNKNOWN : figure(value) + unit;
 
 const GPU_MEASURES = [
   { name: "sm_clock_mhz", label: "Clock", format: withUnit(" MHz") },
