@@ -144,6 +144,7 @@ void UpdateExcerpts(const JudgedWindow& judged, const WindowSummary& summary,
   offer(Topic::kUsualSteps, 0, 0, [&] { return UsualExcerpt(judged); });
 
   std::vector<std::pair<double, const Delay*>> late;
+  late.reserve(judged.judgement.stragglers.size());
   for (const Delay& delay : judged.judgement.stragglers) late.emplace_back(delay.lost_s(), &delay);
   std::vector<std::pair<double, const TransferChart*>> slow;
   for (const TransferChart& chart : summary.transfers) {

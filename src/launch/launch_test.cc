@@ -9,6 +9,7 @@
 #include "support/command.h"
 #include "support/files.h"
 #include "support/hang_job.h"
+#include "support/slurm.h"
 
 namespace laggard {
 namespace {
@@ -107,20 +108,6 @@ TEST(RunOnToyJob, TellsTheFivePatternsWhileTheJobHangsAndWithdrawsThoseThatPass)
   }
 }
 
-// Slurm's daemons listen on every address, so the cluster has a network of its own.
-test::CommandResult RunBesideSlurm(const std::vector<std::string>& command) {
-  std::vector<std::string> words = {"unshare",
-                                    "--net",
-                                    "--pid",
-                                    "--fork",
-                                    "--kill-child",
-                                    "--mount-proc",
-                                    test::SourcePath("tests/support/slurm_cluster.sh")};
-  if (geteuid() != 0) words.insert(words.begin(), {"sudo", "-n"});
-  words.insert(words.end(), command.begin(), command.end());
-  return test::RunCommand(words);
-}
-
 size_t Count(const std::string& text, const std::string& part) {
   size_t count = 0;
   for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
@@ -128,19 +115,14 @@ size_t Count(const std::string& text, const std::string& part) {
 }
 
 TEST(RunOnToyJob, UnderRealSlurmTheCopiesShareAFolderAndOneReports) {
-  const char* ci = std::getenv("CI");
-  const bool is_ci = ci != nullptr && std::string(ci) == "true";
-  if ((!is_ci && geteuid() != 0) || RunBesideSlurm({"--check"}).exit_code != 0) {
-    ASSERT_FALSE(is_ci) << "CI needs Slurm, munge and the right to make namespaces";
-    GTEST_SKIP() << "Slurm, munge or root is absent";
-  }
+  if (!test::HasSlurm()) GTEST_SKIP() << "Slurm, munge or root is absent";
   const test::CommandResult result =
-      RunBesideSlurm({"bash", "-c", R"(
-    srun -N2 -n4 "$0" run -- sh -c 'exec "$0" . $SLURM_PROCID late' "$1" 2>&1
+      test::RunBesideSlurm({"bash", "-c", R"(
+    srun -N2 -n4 --ntasks-per-node=2 "$0" run -- sh -c 'exec "$0" . $SLURM_PROCID late' "$1" 2>&1
     echo "first exit $?:" laggard-recordings/*
     srun -N2 -n4 --kill-on-bad-exit "$0" run -- bash -c '((SLURM_PROCID == 2)) && exit 3; sleep 100'
     echo second failed $(($? != 0)))",
-                      test::BuiltPath("bin/laggard"), test::BuiltPath("tests/toy_rank")});
+                            test::BuiltPath("bin/laggard"), test::BuiltPath("tests/toy_rank")});
   SCOPED_TRACE(result.out + result.err);
   EXPECT_EQ(Count(result.out, "NCCL_ALLGATHERV_ENABLE=0"), 1);
   EXPECT_EQ(Count(result.out, "4 ranks on 2 hosts"), 1);

@@ -137,7 +137,10 @@ std::vector<double> MeanLateness(const json& heat) {
   for (const char digit : heat["cells"].get<std::string>()) {
     if (digit == '=') break;
     bits = bits << 6 | digits[digit];
-    if ((count += 6) >= 8) cells.push_back(bits >> (count -= 8) & 255);
+    count += 6;
+    if (count < 8) continue;
+    count -= 8;
+    cells.push_back(bits >> count & 255);
   }
   const size_t bins = heat["bins"];
   EXPECT_EQ(cells.size(), bins * heat["rows"].get<size_t>());
