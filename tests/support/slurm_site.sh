@@ -15,10 +15,11 @@ cp "$2/tests/toy_rank" toy
 ldd bin/laggard toy/toy_rank | awk '$3 ~ /^\// && $3 !~ /^\/(usr\/)?lib/ { print $3 }' |
   sort -u | xargs -r cp -t toy
 sed "s|^lib=.*|lib=$here/lib|" "$1/deploy/slurm/task_prolog.sh" >shipped_prolog
-# The nodes share this host, so each has a site folder of its own.
+# The nodes share this host, so each has a site folder and a node folder of its own.
 cat >task_prolog <<SH
 #!/bin/sh
 echo "export LAGGARD_SITE_DIR=$here/site-\$SLURMD_NODENAME"
+echo "export LAGGARD_NODE_DIR=$here/work/\$SLURMD_NODENAME"
 exec $here/shipped_prolog
 SH
 cat >rank <<SH
@@ -58,7 +59,7 @@ steps=$(submit nobody --wrap "$step none; $step none")
 array=$(submit daemon --array=4-5 --wrap "$step none")
 requeued=$(submit nobody --requeue --wrap \
   "$step none; [ -n \"\$SLURM_RESTART_COUNT\" ] || { touch first-ran; sleep 100; }")
-own=$(LD_LIBRARY_PATH=$here/toy LAGGARD_SERVER=$url LAGGARD_TOKEN=$token LAGGARD_NODE_DIR=$here/work/node \
+own=$(LD_LIBRARY_PATH=$here/toy LAGGARD_SERVER=$url LAGGARD_TOKEN=$token \
   LAGGARD_STACKS=0 submit nobody -p other -J own --wrap "srun $here/bin/laggard run -- $here/rank none")
 await test -e work/unwanted-ran
 echo "spooled $(find spool-node3 -path '*/labels/*' -printf '%u:%f\n' | sort | xargs)"
