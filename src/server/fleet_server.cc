@@ -22,10 +22,10 @@ using namespace std::chrono_literals;
 
 constexpr auto kSyncEvery = 200ms;
 constexpr auto kWriteEvery = 1s;
+constexpr auto kExpireEvery = 1h;
 constexpr auto kIdlePause = 50ms;
 constexpr int64_t kStepEveryNs = 100 * kMillisecondNs;
 constexpr int64_t kRetryNs = 2 * kSecondNs;
-constexpr int64_t kExpireEveryNs = 3600 * kSecondNs;
 // A job that is over stays in memory this long, for its alerts and metrics.
 constexpr int64_t kRestNs = 120 * kSecondNs;
 constexpr size_t kMostJobs = 16384;
@@ -77,7 +77,6 @@ class FleetServer : public Fleet {
   std::deque<std::shared_ptr<const JobSnapshot>> remembered_;
   ServerStatus totals_;
   std::atomic<bool> has_room_;
-  int64_t next_expiry_ns_ = 0;
   std::vector<std::jthread> threads_;
 };
 
@@ -93,6 +92,7 @@ FleetServer::FleetServer(FleetSettings settings)
     });
   }
   Repeat(kSyncEvery, [this] { return SyncJournals(), false; });
+  Repeat(kExpireEvery, [this] { return Try("retention", [this] { Expire(); }), false; });
   Repeat(kWriteEvery, [this] { return WriteStore(), false; });
   for (size_t i = 0; i < std::max<size_t>(UsableCores(), 2); ++i)
     Repeat(kIdlePause, [this] { return StepOneJob(); });
@@ -214,10 +214,7 @@ void FleetServer::SyncJournals() {
 }
 
 void FleetServer::WriteStore() {
-  const bool worked = Try("the store", [this] {
-    outbox_.WriteTo(*store_);
-    if (SteadyNowNs() >= next_expiry_ns_) Expire();
-  });
+  const bool worked = Try("the store", [this] { outbox_.WriteTo(*store_); });
   const std::scoped_lock lock(mutex_);
   totals_.store_failures += worked ? 0 : 1;
 }
@@ -232,7 +229,6 @@ void FleetServer::Expire() {
     if (entry.last_write_time() < before) fs::remove_all(entry.path());
   }
   store_->Expire(UnixNowNs() - settings_.keep_details_ns, UnixNowNs() - settings_.keep_jobs_ns);
-  next_expiry_ns_ = SteadyNowNs() + kExpireEveryNs;
 }
 
 std::vector<JobEntry> FleetServer::OwnJobs() {

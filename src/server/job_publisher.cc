@@ -13,6 +13,8 @@ namespace {
 
 // Seeking causes again may take this part of the time.
 constexpr int64_t kExplainingShareInverse = 20;
+// Views of a larger job see its open pieces only as often as its causes are sought.
+constexpr size_t kMostRanksWithFreshSamples = 1024;
 constexpr int64_t kPostEveryNs = 5 * kSecondNs;
 constexpr int64_t kPostEveryNsPerRank = 2 * kMillisecondNs;
 // Of each kind, for a job's last verdict: 34 hours of 8 hosts.
@@ -36,10 +38,13 @@ void JobPublisher::Recall() {
 
 void JobPublisher::Explain(JobLook& look, bool is_over, const SampleShelf& shelf) {
   const int64_t before_ns = SteadyNowNs();
-  if (!is_over && before_ns < next_explanation_ns_ && causes_.KnowsAll(look.report))
-    return causes_.CarryOver(look);
-  readings_ = shelf.Latest(PieceKind::kReadings);
-  profiles_ = shelf.Latest(PieceKind::kProfiles);
+  const bool is_due =
+      is_over || before_ns >= next_explanation_ns_ || !causes_.KnowsAll(look.report);
+  if (is_due || look.report.ranks.size() <= kMostRanksWithFreshSamples) {
+    readings_ = shelf.Latest(PieceKind::kReadings);
+    profiles_ = shelf.Latest(PieceKind::kProfiles);
+  }
+  if (!is_due) return causes_.CarryOver(look);
   if (is_over && shelf.horizon_ns()) {
     std::optional<int64_t> horizon_ns;
     const auto all = [&](PieceKind kind) {

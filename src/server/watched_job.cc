@@ -163,7 +163,6 @@ void WatchedJob::Publish(JobLook look, JobState state) {
 
 void WatchedJob::Look(int64_t now_ns) {
   Work& work = *work_;
-  if (work.place.job.id.empty()) return;  // nothing of the journal has been read yet
   const int64_t lag_ns = backlog().age_ns;
   const bool is_behind = lag_ns > kLagWithoutLooksNs;
   if (work.place.offset < work.recovered_end ||
