@@ -8,12 +8,14 @@
 #include <utility>
 
 #include "analysis/disjoint_sets.h"
+#include "analysis/process_order.h"
 #include "base/parallel.h"
 #include "diagnosis/explain.h"
 #include "diagnosis/job_engine.h"
 #include "diagnosis/profile_findings.h"
 #include "diagnosis/repeat_offenders.h"
 #include "diagnosis/scope.h"
+#include "model/fleet.h"
 
 namespace laggard {
 namespace {
@@ -58,13 +60,6 @@ struct Job {
   std::vector<Feed*> feeds;
 };
 
-std::string IdOf(const Process& process) {
-  const SlurmIdentity& slurm = process.slurm;
-  if (slurm.job.empty()) return process.job_id;
-  return slurm.job + (slurm.step.empty() ? "" : "." + slurm.step) +
-         (slurm.restart_count == 0 ? "" : fmt::format(".restart{}", slurm.restart_count));
-}
-
 // Processes with no id are one job if communicators join them. It is named after its largest.
 void AddUnnamedJobs(const std::vector<Feed*>& feeds, std::vector<Job>& jobs) {
   const size_t lookahead = WindowCutter(0, feeds.size()).lookahead();
@@ -95,7 +90,7 @@ std::vector<Job> SortIntoJobs(std::vector<Feed>& feeds) {
   std::map<std::pair<std::string, std::string>, std::vector<Feed*>> by_id_and_cluster;
   std::vector<Feed*> unnamed;
   for (Feed& feed : feeds) {
-    std::string id = IdOf(feed.process());
+    std::string id = JobIdOf(feed.process());
     (id.empty() ? unnamed : by_id_and_cluster[{std::move(id), feed.process().slurm.cluster}])
         .push_back(&feed);
   }
@@ -136,7 +131,7 @@ JobReport ReadToEnd(const Job& job, const EngineOptions& options, TimelineSink* 
 // A job on one GPU may be profiled and never call NCCL.
 std::vector<JobReport> JobsOfProfilesAlone(const AnalysisInput& input) {
   std::set<std::string> ids;
-  for (const auto& profiles : input.profiles) ids.insert(IdOf(profiles->process()));
+  for (const auto& profiles : input.profiles) ids.insert(JobIdOf(profiles->process()));
   ids.erase("");
   std::vector<JobReport> jobs;
   jobs.reserve(ids.size());
@@ -162,11 +157,7 @@ bool NumbersAsUsual(const EngineOptions& options) {
 std::vector<JobReport> Analyze(AnalysisInput& input, const EngineOptions& options,
                                TimelineSink* timeline, std::vector<JobCharts>* charts) {
   std::vector<std::unique_ptr<BlockSource>> sources = std::move(input.sources);
-  // A fixed order, so that the order of the files cannot change the report.
-  std::ranges::stable_sort(sources, {}, [](const std::unique_ptr<BlockSource>& source) {
-    const Process& process = source->process();
-    return std::tie(process.global_rank, process.host, process.pid);
-  });
+  std::ranges::stable_sort(sources, ComesBefore, &BlockSource::process);
   std::vector<Feed> feeds;
   feeds.reserve(sources.size());
   for (std::unique_ptr<BlockSource>& source : sources) feeds.emplace_back(std::move(source));
