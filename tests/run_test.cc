@@ -246,10 +246,10 @@ TEST_F(RunTest, SignalsToTheWholeGroupArriveOnce) {
     trap 'exit $n' TERM
     until [[ $(ps -o pid= --ppid $PPID | wc -l) == 3 ]]; do sleep 0.05; done
     echo ready
-    while :; do sleep 0.05; done)"));
+    while :; do sleep 0.05; echo "settled $n"; done)"));
   ASSERT_TRUE(terminal.Shows("ready"));
   terminal.Type("\x03");
-  ASSERT_TRUE(terminal.Shows("interrupt 1"));
+  ASSERT_TRUE(terminal.Shows("settled 1"));  // bash can lose a signal that comes during its trap
   kill(-terminal.pid(), SIGINT);
   ASSERT_TRUE(terminal.Shows("interrupt 2"));
   kill(terminal.pid(), SIGTERM);  // passed on after any second copy of those
@@ -268,6 +268,15 @@ TEST_F(RunTest, ControlZSuspendsAndTheJobKeepsTheTerminal) {
   terminal.Type("hello\n");
   EXPECT_TRUE(terminal.Shows("read hello")) << terminal.shown();
   EXPECT_TRUE(terminal.Shows("ended 4")) << terminal.shown();
+}
+
+TEST_F(RunTest, SaysWhenItsServerCannotBeUsed) {
+  const CommandResult result =
+      RunScript(R"(cp "$SAMPLE" "$LAGGARD_DIR"; exit 3)",
+                {"SAMPLE=" + SourcePath("tests/fixtures/version-1.laggard").string(),
+                 "LAGGARD_SERVER=no-url"});
+  EXPECT_EQ(result.exit_code, 3);
+  EXPECT_EQ(Count(result.err, "laggard agent --send " + dir_.path().string()), 1) << result.err;
 }
 
 TEST_F(RunTest, TasksAgreeOnAFolderAndALaterRunGetsAnother) {

@@ -209,7 +209,6 @@ bool BlamesGpus(const Incident& incident) {
     case Cause::kClockLocked:
     case Cause::kNvlink:
     case Cause::kPcie:
-    case Cause::kNic:
     case Cause::kMemoryErrors:
     case Cause::kXid:
       return true;

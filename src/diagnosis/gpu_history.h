@@ -18,7 +18,7 @@ struct ServedJob {
 };
 
 // Whether it counts against the GPUs of its ranks. One that was withdrawn does not, nor one whose
-// cause lies in the job's work, in its settings or in the host's CPUs.
+// cause lies in the job's work, in its settings or in the host's CPUs or NICs.
 bool BlamesGpus(const Incident& incident);
 
 struct GpuRecord {
