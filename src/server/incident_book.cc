@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "base/hash.h"
@@ -57,7 +58,7 @@ void LeaveOut(const Incident& earlier, Incident& incident) {
 }  // namespace
 
 FaultSubject FaultSubject::Of(const Finding& finding) {
-  FaultSubject subject{finding.kind, finding.pattern};
+  FaultSubject subject{finding.kind, finding.pattern, finding.cause};
   std::set<std::string> hosts;
   subject.ranks = finding.ranks;
   if (finding.slow_operation) {
@@ -84,7 +85,7 @@ FaultSubject FaultSubject::Of(const Finding& finding) {
 }
 
 FaultSubject FaultSubject::Of(const Incident& incident) {
-  return {incident.kind, incident.pattern, incident.hosts, incident.ranks};
+  return {incident.kind, incident.pattern, incident.cause, incident.hosts, incident.ranks};
 }
 
 bool FaultSubject::Meets(const FaultSubject& other) const {
@@ -99,6 +100,7 @@ bool FaultSubject::Meets(const FaultSubject& other) const {
     case FindingKind::kSlowCollective:
       return hosts.empty() || other.hosts.empty() || Intersect(hosts, other.hosts);
     case FindingKind::kNode:
+      if (cause != other.cause) return false;
       return ranks.empty() || other.ranks.empty()
                  ? hosts == other.hosts || Intersect(hosts, other.hosts)
                  : Intersect(ranks, other.ranks);
@@ -115,14 +117,18 @@ bool IncidentBook::Update(const JobIdentity& job, const JobReport& report,
   bool changed = false;
   std::set<size_t> claimed;
   std::set<size_t> lasting;
-  for (size_t number = 0; number < report.findings.size(); ++number) {
+  for (Incident& incident : incidents_) incident.finding_id = 0;
+  // Several findings may meet the same incidents. Each takes one, and those that last choose first.
+  std::vector<size_t> order(report.findings.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(order, [&](size_t number) { return ongoing[number]; });
+  for (const size_t number : order) {
     const Finding& finding = report.findings[number];
     const FaultSubject subject = FaultSubject::Of(finding);
     std::vector<size_t> own;
     for (size_t i = 0; i < incidents_.size(); ++i) {
       if (!claimed.contains(i) && subject.Meets(FaultSubject::Of(incidents_[i]))) own.push_back(i);
     }
-    // Other findings may meet the same incidents, so each takes one that is open at most.
     const auto open = std::ranges::find_if(own, [&](size_t i) { return incidents_[i].open(); });
     if (open != own.end()) own.erase(open + 1, own.end());
     if (own.empty() || (ongoing[number] && !incidents_[own.back()].open())) {
@@ -134,8 +140,8 @@ bool IncidentBook::Update(const JobIdentity& job, const JobReport& report,
     Incident& incident = incidents_[own.back()];
     changed |= incident.cause != finding.cause;
     Restate(finding, subject, incident);
+    claimed.insert(own.back());
     for (const size_t i : own) {
-      claimed.insert(i);
       incidents_[i].finding_id = finding.id;
       if (i != own.back()) LeaveOut(incidents_[i], incident);
     }
@@ -145,7 +151,6 @@ bool IncidentBook::Update(const JobIdentity& job, const JobReport& report,
   for (size_t i = 0; i < incidents_.size(); ++i) {
     Incident& incident = incidents_[i];
     incident.job = job;
-    if (!claimed.contains(i)) incident.finding_id = 0;
     if (!incident.open() || lasting.contains(i)) {
       quiet_since_ns_.erase(incident.id);
       continue;

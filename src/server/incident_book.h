@@ -19,6 +19,7 @@ struct FaultSubject {
 
   FindingKind kind = {};
   Pattern pattern = {};
+  Cause cause = {};  // it tells a node's faults apart; another finding's may be found later
   std::vector<std::string> hosts;
   std::vector<RankIdentity> ranks;
 };

@@ -55,13 +55,21 @@ JobFolder::JobFolder(fs::path path) : path_(std::move(path)) {
 
 std::optional<JobFolder::Checkpoint> JobFolder::ReadCheckpoint(bool with_analysis) const {
   std::ifstream in(path_ / kCheckpointName, std::ios::binary);
+  if (!in && errno == ENOENT) return std::nullopt;
+  if (!in) throw std::system_error(errno, std::generic_category(), path_.string());
+  const auto damage = [&] {
+    return std::runtime_error(path_.string() +
+                              ": its checkpoint is damaged; remove the folder to begin the job "
+                              "again with what its nodes hold");
+  };
   Checkpoint checkpoint;
   uint64_t size = 0;
   uint64_t hash = 0;
-  if (!(in >> checkpoint.place.offset >> size >> hash).ignore() || size > kMostHeadBytes) return {};
+  if (!(in >> checkpoint.place.offset >> size >> hash).ignore() || size > kMostHeadBytes)
+    throw damage();
   std::string bytes(size, '\0');
   in.read(bytes.data(), static_cast<std::streamsize>(size));
-  if (HashText(bytes, checkpoint.place.offset) != hash) return {};
+  if (HashText(bytes, checkpoint.place.offset) != hash) throw damage();
 
   recording::Shipment head;
   Decode(bytes, head);

@@ -27,7 +27,7 @@ class JobFolder {
 
   const std::filesystem::path& path() const { return path_; }
 
-  // Empty if there is none, or its beginning is damaged.
+  // Empty if there is none.
   std::optional<Checkpoint> ReadCheckpoint(bool with_analysis) const;
   // Writes one that counts only after `CommitCheckpoint`.
   void StageCheckpoint(const JournalPlace& place, std::vector<recording::Parcel> sample_context,

@@ -1,6 +1,7 @@
 #include "server/job_intake.h"
 
 #include <algorithm>
+#include <ranges>
 #include <system_error>
 #include <utility>
 
@@ -14,6 +15,18 @@ namespace {
 constexpr size_t kMostRecordings = 1 << 20;
 
 }  // namespace
+
+size_t JournalPlace::processes() const {
+  return std::ranges::count(recordings | std::views::values, recording::RecordingKind::kOperations,
+                            &Recording::kind);
+}
+
+bool JournalPlace::AllProcessesHaveLeft() const {
+  return processes() > 0 &&
+         std::ranges::all_of(recordings | std::views::values, [](const Recording& one) {
+           return one.closed || one.kind != recording::RecordingKind::kOperations;
+         });
+}
 
 // An agent that outlived a job's ranks knows less of the job than it did.
 void JournalPlace::Pass(const Shipment& shipment) {

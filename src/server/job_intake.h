@@ -26,6 +26,10 @@ struct JournalPlace {
   std::unordered_map<uint64_t, Recording> recordings;
   bool thinned = false;
 
+  // Those that record operations.
+  size_t processes() const;
+  bool AllProcessesHaveLeft() const;  // false while there are none
+
   // Moves past one record, but for `offset`.
   void Pass(const recording::Shipment& shipment);
 };

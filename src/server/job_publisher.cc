@@ -77,11 +77,11 @@ void JobPublisher::PostGpus(const JobReport& report) {
 }
 
 std::shared_ptr<const JobSnapshot> JobPublisher::Publish(JobLook look, const JobIdentity& job,
-                                                         JobState state, bool thinned,
-                                                         const SampleShelf& shelf) {
+                                                         JobState state, bool has_left,
+                                                         bool thinned, const SampleShelf& shelf) {
   const bool is_over = state != JobState::kRunning;
   Explain(look, is_over, shelf);
-  if (is_over) look.ongoing.assign(look.ongoing.size(), false);
+  if (is_over || has_left) look.ongoing.assign(look.ongoing.size(), false);
   const int64_t now_ns = UnixNowNs();
   const size_t known = book_.incidents().size();
   const bool has_news = book_.Update(job, look.report, look.ongoing, is_over, now_ns);

@@ -27,9 +27,10 @@ class JobPublisher {
   // For a job that was published before. Throws if the store is away.
   void Recall();
 
+  // With `has_left`, all of the job's processes have gone, so no finding lasts.
   // Throws if the job is over and the store, which has its older readings, is away.
   std::shared_ptr<const JobSnapshot> Publish(JobLook look, const JobIdentity& job, JobState state,
-                                             bool thinned, const SampleShelf& shelf);
+                                             bool has_left, bool thinned, const SampleShelf& shelf);
 
   // The incidents that the last call opened.
   const std::vector<Incident>& opened() const { return opened_; }

@@ -140,5 +140,15 @@ TEST(IncidentBook, OneFaultIsOneIncidentUntilItHasBeenQuiet) {
   EXPECT_EQ(all[2].gpu_hours_lost, 5);
 }
 
+TEST(IncidentBook, FindingsThatMeetKeepOneIncidentEach) {
+  IncidentBook book;
+  const JobReport report{.findings = {Late(1, {3}, 1), Late(2, {3, 4}, 1)}};
+  for (int look = 0; look < 5; ++look)
+    book.Update({.id = "7"}, report, {false, true}, false, look * 20 * kSecondNs);
+  for (int look = 5; look < 10; ++look)
+    book.Update({.id = "7"}, report, {false, false}, true, look * 20 * kSecondNs);
+  EXPECT_EQ(book.incidents().size(), 2U);
+}
+
 }  // namespace
 }  // namespace laggard

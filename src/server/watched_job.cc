@@ -54,6 +54,7 @@ recording::Receipt WatchedJob::Receive(recording::Shipment shipment, bool has_ro
 }
 
 void WatchedJob::Resume() {
+  folder_.UnmarkConcluded();
   const JobIdentity job = intake_->job();
   const std::string key = JobKey(job);
   auto work =
@@ -61,7 +62,12 @@ void WatchedJob::Resume() {
                                      .publisher = {key, fleet_.server, fleet_.store, fleet_.outbox},
                                      .recovered_end = intake_->durable_end(),
                                      .last_news_ns = SteadyNowNs()});
-  if (!is_new_) work->publisher.Recall();
+  try {
+    work->publisher.Recall();
+  } catch (const std::runtime_error&) {
+    // Only a job that came from another server can be in the store and not here.
+    if (!is_new_) throw;
+  }
   if (std::optional<JobFolder::Checkpoint> checkpoint = folder_.ReadCheckpoint(true)) {
     work->place = std::move(checkpoint->place);
     work->checkpoint_offset = work->place.offset;
@@ -75,13 +81,16 @@ void WatchedJob::Resume() {
           "what the nodes still held. Earlier incidents are kept.");
       work->analysis = std::make_unique<LiveAnalysis>(job.id, fleet_.settings.engine);
       work->place = intake_->ForgetOperations();
-      folder_.StageCheckpoint(work->place, work->shelf.Context(), *work->analysis);
-      folder_.CommitCheckpoint();
+      work->keeps_stored_verdict = work->place.AllProcessesHaveLeft();
+      if (!work->keeps_stored_verdict) {
+        folder_.StageCheckpoint(work->place, work->shelf.Context(), *work->analysis);
+        folder_.CommitCheckpoint();
+      }
     }
   }
   if (!work->analysis)
     work->analysis = std::make_unique<LiveAnalysis>(job.id, fleet_.settings.engine);
-  folder_.UnmarkConcluded();
+  work->stalled_ns = SteadyNowNs();
   read_offset_ = work->place.offset;
   work_ = std::move(work);
   rests_ = is_new_ = false;
@@ -138,7 +147,7 @@ void WatchedJob::MindAgents(int64_t now_ns) {
     intake_->Pause(ahead);
     work.is_pausing = must_pause;
   }
-  if (!analysis.held_up()) {
+  if (!analysis.held_up() || fleet_.outbox.full()) {
     work.held_up_since_ns.reset();
   } else if (!work.held_up_since_ns) {
     work.held_up_since_ns = now_ns;
@@ -151,9 +160,11 @@ void WatchedJob::MindAgents(int64_t now_ns) {
 
 void WatchedJob::Publish(JobLook look, JobState state) {
   Work& work = *work_;
+  if (work.keeps_stored_verdict) return;
   std::ranges::copy(work.notes, std::back_inserter(look.report.blind_spots));
-  auto snapshot = work.publisher.Publish(std::move(look), work.place.job, state, work.place.thinned,
-                                         work.shelf);
+  auto snapshot =
+      work.publisher.Publish(std::move(look), work.place.job, state,
+                             work.place.AllProcessesHaveLeft(), work.place.thinned, work.shelf);
   for (const Incident& incident : work.publisher.opened()) {
     if (incident.open()) orders_.AskForStacks(incident, snapshot->verdict->report, UnixNowNs());
   }
@@ -165,8 +176,8 @@ void WatchedJob::Look(int64_t now_ns) {
   Work& work = *work_;
   const int64_t lag_ns = backlog().age_ns;
   const bool is_behind = lag_ns > kLagWithoutLooksNs;
-  if (work.place.offset < work.recovered_end ||
-      now_ns < work.next_look_ns + (is_behind ? kLongestWithoutLookNs : 0))
+  work.is_recovered |= work.place.offset >= work.recovered_end && !work.can_advance;
+  if (!work.is_recovered || now_ns < work.next_look_ns + (is_behind ? kLongestWithoutLookNs : 0))
     return;
   for (const uint64_t id : work.out_of_touch) work.analysis->SetOutOfTouch(id, false);
   work.out_of_touch = intake_->UnheardSince(now_ns - kOutOfTouchNs);
@@ -180,9 +191,7 @@ void WatchedJob::Look(int64_t now_ns) {
   if (ranks > kMostRanksLookedThrough && !work.has_new_window &&
       now_ns < work.next_look_ns + kLongestWithoutLookNs)
     return;
-  const bool thorough = std::ranges::count_if(work.place.recordings, [](const auto& entry) {
-                          return entry.second.kind == RecordingKind::kOperations;
-                        }) <= static_cast<std::ptrdiff_t>(kMostRanksLookedThrough);
+  const bool thorough = work.place.processes() <= kMostRanksLookedThrough;
   // To the analysis it is the time at which its latest data came.
   Publish(work.analysis->Look(UnixNowNs() - lag_ns, thorough), JobState::kRunning);
   work.has_new_window = false;
@@ -191,21 +200,14 @@ void WatchedJob::Look(int64_t now_ns) {
 
 std::optional<JobState> WatchedJob::Ending(int64_t now_ns) const {
   const Work& work = *work_;
-  size_t processes = 0;
-  bool all_closed = true;
-  for (const auto& [id, known] : work.place.recordings) {
-    if (known.kind != RecordingKind::kOperations) continue;
-    ++processes;
-    all_closed &= known.closed;
-  }
-  if (!all_closed || processes == 0) {
+  if (!work.place.AllProcessesHaveLeft()) {
     const bool is_silent = now_ns - intake_->last_heard_ns() > fleet_.settings.patience_ns;
     return is_silent ? std::optional(JobState::kSilent) : std::nullopt;
   }
   // Other nodes' recordings may still be on their way.
   const std::shared_ptr<const JobSnapshot> last = snapshot();
   const bool has_all =
-      last && last->entry.ranks >= processes &&
+      last && last->entry.ranks >= work.place.processes() &&
       static_cast<int64_t>(last->entry.ranks) >= last->verdict->report.world_size.value_or(0);
   const int64_t quiet_ns = has_all ? kQuietBeforeEndNs : kQuietWithRanksMissingNs;
   return now_ns - work.last_news_ns > quiet_ns ? std::optional(JobState::kEnded) : std::nullopt;
@@ -214,6 +216,7 @@ std::optional<JobState> WatchedJob::Ending(int64_t now_ns) const {
 // The journal before a checkpoint can go once the store has all that came of it.
 void WatchedJob::Checkpoint(int64_t now_ns) {
   Work& work = *work_;
+  if (work.keeps_stored_verdict) return;
   if (work.staged) {
     if (!fleet_.outbox.IsWritten(work.staged->ticket)) return;
     const uint64_t offset = std::exchange(work.staged, {})->offset;
@@ -239,8 +242,17 @@ bool WatchedJob::Step() {
     Resume();
   }
   Work& work = *work_;
-  if (backlog().age_ns > fleet_.settings.thin_after_ns) orders_.Thin(UnixNowNs());
-  const bool has_more = Analyse();
+  // A backlog that the store caused is no overload.
+  if (fleet_.outbox.full()) work.stalled_ns = SteadyNowNs();
+  if (std::min(backlog().age_ns, SteadyNowNs() - work.stalled_ns) > fleet_.settings.thin_after_ns)
+    orders_.Thin(UnixNowNs());
+  bool has_more = false;
+  try {
+    has_more = Analyse();
+  } catch (const std::exception&) {
+    work_.reset();  // it may be half changed; the checkpoint and the journal are whole
+    throw;
+  }
   const int64_t now_ns = SteadyNowNs();
   if (work.concluded) {
     if (now_ns - work.last_news_ns < kWorkKeptNs ||
@@ -249,6 +261,7 @@ bool WatchedJob::Step() {
     folder_.MarkConcluded(work.concluded->offset);
     work_.reset();
     rests_ = true;
+    if (intake_->journal().end() != read_offset_) folder_.UnmarkConcluded();
     return false;
   }
   MindAgents(now_ns);

@@ -70,6 +70,9 @@ class WatchedJob {
     int64_t last_news_ns = 0;
     int64_t next_look_ns = 0;
     int64_t next_checkpoint_ns = 0;
+    int64_t stalled_ns = 0;  // when it last could not read the journal
+    bool is_recovered = false;
+    bool keeps_stored_verdict = false;  // another version analysed the job, which is over
     bool can_advance = true;
     bool has_new_window = false;
     bool is_pausing = false;

@@ -38,7 +38,7 @@ RulesText::Version RulesText::Load() {
   }
   struct stat status{};
   if (stat(file_.c_str(), &status) != 0) return {text};
-  return {text, status.st_mtim.tv_sec};
+  return {text, status.st_ctim.tv_sec};  // a file that is moved into place keeps its mtime
 }
 
 RulesText::Version RulesText::Get() {
