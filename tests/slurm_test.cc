@@ -74,6 +74,9 @@ TEST_F(TaskProlog, ChangesNothingThatCouldHarmTheJob) {
   EXPECT_THAT(Run({stamped_, "CUDA_INJECTION64_PATH=/nsys.so",
                    "LD_LIBRARY_PATH=/" + std::string(5000, 'x')}),
               ElementsAre("export NCCL_PROFILER_PLUGIN=" + lib_ + "/libnccl-profiler-laggard.so"));
+  dir_.Write("lib/libstdc++.so.6", "");
+  EXPECT_THAT(Run({stamped_, "CUDA_INJECTION64_PATH=/nsys.so"}),
+              ElementsAre("export NCCL_PROFILER_PLUGIN=" + lib_ + "/libnccl-profiler-laggard.so"));
 }
 
 TEST(AgentOfOneUser, KeepsTheLastGoodRulesAndTakesThemAwayAtItsEnd) {

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Slurm's TaskProlog. It offers the Laggard plugin to every task; the agent's rules decide whether
-# that records. It always exits with 0, prints only "export" lines, and looks only at the two
-# libraries, which should lie on a local disk. To add it to a TaskProlog of your own, call it there.
+# that records. It always exits with 0, prints only "export" lines, and looks only at one
+# folder, which should lie on a local disk. To add it to a TaskProlog of your own, call it there.
 set +eu
 trap 'exit 0' EXIT
 exec 2>/dev/null
@@ -26,11 +26,20 @@ esac
 plugin=libnccl-profiler-laggard.so
 [ "${NCCL_PROFILER_PLUGIN:-$plugin}" = $plugin ] && [ -r "$lib/$plugin" ] || exit 0
 
+# Another library in that folder would take the place of the job's own.
+is_alone=yes
+for file in "$lib"/*.so*; do
+  case ${file##*/} in
+    *laggard*) ;;
+    *) is_alone= ;;
+  esac
+done
+
 # NCCL 2.27.3 cannot load a plugin by its path. Slurm cuts a line that is too long for it.
 case :$LD_LIBRARY_PATH: in
   *:"$lib":*) ;;
   *)
-    if [ $((${#LD_LIBRARY_PATH} + ${#lib})) -lt 4000 ]; then
+    if [ -n "$is_alone" ] && [ $((${#LD_LIBRARY_PATH} + ${#lib})) -lt 4000 ]; then
       printf 'export LD_LIBRARY_PATH=%s\n' "${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$lib"
     else
       plugin=$lib/$plugin

@@ -135,7 +135,8 @@ void Agent::StartShipping() {
     shipping.hosts = {HostName(options_)};
   }
   shipping.describe = [this](const std::filesystem::path& folder) {
-    if (!IsWithin(folder.native(), spool_.jobs())) return JobIdentity{.user = OwnerName(folder)};
+    if (!IsWithin(folder.native(), spool_.jobs()))
+      return JobIdentity{.user = settings_.is_sites ? user_ : OwnerName(folder)};
     JobIdentity job = spool_.LabelsOf(folder.filename());
     job.user = user_;
     return job;

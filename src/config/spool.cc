@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <cctype>
@@ -15,6 +16,7 @@ namespace laggard {
 namespace {
 
 constexpr size_t kMostLabelBytes = 4096;
+constexpr uint64_t kLeastFreeBytes = uint64_t{2} << 30;
 
 // A key may be any text.
 std::string FolderNameOf(const std::string& key) {
@@ -45,6 +47,13 @@ UserSpool::UserSpool(const std::string& spool) : folder_(spool + "/" + std::to_s
 
 std::string UserSpool::Admit(const JobIdentity& job) const {
   const std::string name = "/" + FolderNameOf(JobKey(job));
+  // Slurm may need the same disk, and no agent keeps the spool small while it is stopped.
+  const std::string spool = folder_.substr(0, folder_.rfind('/'));
+  if (struct statvfs disk{};
+      statvfs(spool.c_str(), &disk) == 0 &&
+      disk.f_bavail * disk.f_frsize <
+          std::min<uint64_t>(kLeastFreeBytes, disk.f_blocks * disk.f_frsize / 10))
+    throw std::system_error(ENOSPC, std::generic_category(), spool);
   // An idle agent removes the folders, though not once they hold a fresh file.
   for (int attempt = 0; attempt < 3; ++attempt) {
     if (!MakeOwnFolder(folder_) || !MakeOwnFolder(labels())) continue;

@@ -11,6 +11,7 @@
 #include <fstream>
 #include <iterator>
 
+#include "config/options.h"
 #include "launch/say.h"
 
 namespace laggard {
@@ -38,6 +39,7 @@ sigset_t Only(int signal) {
 
 [[noreturn]] void Become(std::vector<std::string> command, const Variables& variables,
                          const HeldSignals& signals, int failure_pipe) {
+  unsetenv(kTokenVariable);  // jobs log their environments
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
   std::vector<char*> words;
   words.reserve(command.size() + 1);

@@ -92,17 +92,15 @@ void RecordIntoSpool(const UserSpool& spool, const RuleSettings& settings, const
 
 Options DecideOptions() {
   Options options = ReadOptions();
-  const bool is_asked_for = options.enable;
-  if (is_asked_for ? !IsUnset(kDirVariable) : !IsUnset(kEnableVariable)) return options;
+  if (!IsUnset(kEnableVariable)) return options;
   try {
     for (const bool is_sites : {true, false}) {
-      if (is_asked_for && !is_sites) break;
       const std::optional<Control> control =
           ReadControl(is_sites ? options.site_dir : NodeFolder(options));
       if (!control) continue;
       const Process process = DescribeProcess(options, 1);
       const RuleSettings settings = SettingsOfJob(*control, options, process);
-      if (!is_asked_for && !settings.record.value_or(false)) continue;
+      if (!settings.record.value_or(false)) continue;
       const UserSpool spool(control->spool);
       RecordIntoSpool(spool, settings, process, options);
       if (is_sites) options.node_dir = spool.node();

@@ -68,8 +68,6 @@ TEST_F(PluginUnderRules, TheJobsOwnVariablesBeatTheRules) {
   EXPECT_FALSE(asked_for_events_);
   EXPECT_FALSE(IsSpooled({"LAGGARD_ENABLE=1", "LAGGARD_DIR=" + folder_.native()}));
   EXPECT_EQ(Read().operations.size(), 1);
-  SetRules({{0, "record=off"}});
-  EXPECT_TRUE(IsSpooled({"LAGGARD_ENABLE=1"}));
 }
 
 TEST_F(PluginUnderRules, AUsersOwnAgentAddsToTheSites) {
