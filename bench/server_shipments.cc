@@ -100,7 +100,7 @@ Load EncodeLoad(const sim::JobSpec& spec, int seconds, int64_t start_ns) {
   const sim::JobRecorder::Sink take = [&](int number, Block block) {
     RankFrames& rank = ranks[number];
     rank.number = number;
-    rank.known_until_ns = block.life->host_ns - sim::HostClock(spec, number).zero_ns;
+    rank.known_until_ns = block.life.value().host_ns - sim::HostClock(spec, number).zero_ns;
     sim::ShiftHostTimes(block, shift_ns);
     if (!block.communicators.empty()) rank.communicators = std::move(block.communicators);
     rank.waiting.insert(rank.waiting.end(), block.operations.begin(), block.operations.end());
