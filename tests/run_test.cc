@@ -272,7 +272,7 @@ TEST_F(RunTest, ControlZSuspendsAndTheJobKeepsTheTerminal) {
 
 TEST_F(RunTest, SaysWhenItsServerCannotBeUsed) {
   const CommandResult result =
-      RunScript(R"(cp "$SAMPLE" "$LAGGARD_DIR"; exit 3)",
+      RunScript(R"(mkdir -p "$LAGGARD_DIR"; cp "$SAMPLE" "$LAGGARD_DIR"; exit 3)",
                 {"SAMPLE=" + SourcePath("tests/fixtures/version-1.laggard").string(),
                  "LAGGARD_SERVER=no-url"});
   EXPECT_EQ(result.exit_code, 3);
