@@ -58,10 +58,10 @@ void WatchedJob::Resume() {
   const JobIdentity job = intake_->job();
   const std::string key = JobKey(job);
   auto work =
-      std::unique_ptr<Work>(new Work{.shelf = {key, fleet_.outbox},
-                                     .publisher = {key, fleet_.server, fleet_.store, fleet_.outbox},
-                                     .recovered_end = intake_->durable_end(),
-                                     .last_news_ns = SteadyNowNs()});
+      std::make_unique<Work>(Work{.shelf = {key, fleet_.outbox},
+                                  .publisher = {key, fleet_.server, fleet_.store, fleet_.outbox},
+                                  .recovered_end = intake_->durable_end(),
+                                  .last_news_ns = SteadyNowNs()});
   try {
     work->publisher.Recall();
   } catch (const std::runtime_error&) {

@@ -92,7 +92,17 @@ TEST_F(Recovery, TheCulpritIsNamedWhileTheJobRunsAndTheReportOutlivesTheServer) 
   EXPECT_EQ(Incidents(server)[0]["id"], opened["id"]);
   EXPECT_EQ(Incidents(server)[0]["open"], false);
 
+  // It reads the journal again, which must not open the incident again.
+  const json ended = Get(server, "jobs")["jobs"][0];
   EXPECT_EQ(server.Stop(SIGTERM), 0);
+  server.Start();
+  ASSERT_TRUE(Eventually([&] {
+    const json entry = Get(server, "jobs")["jobs"][0];
+    return entry["updated"] > ended["updated"] && entry["state"] == "ended";
+  }));
+  ExpectTheOfflineReport(server);
+
+  server.Stop(SIGTERM);
   // Only the store is left.
   fs::remove_all(server.folder() / "jobs");
   server.Start();
