@@ -28,6 +28,12 @@ json Get(const Served& server, const std::string& path,
   return response.status == 200 ? json::parse(response.body) : json();
 }
 
+// The modelled job's date is fixed, and retention would take its readings.
+Served Serve(std::vector<std::string> flags = {}) {
+  flags.insert(flags.end(), {"--keep-details", "10000"});
+  return Served(std::move(flags));
+}
+
 bool HasCheckpoint(const fs::path& folder) {
   return std::ranges::any_of(fs::directory_iterator(folder / "jobs"),
                              [](const auto& job) { return fs::exists(job.path() / "checkpoint"); });
@@ -81,7 +87,7 @@ class Recovery : public testing::Test {
 };
 
 TEST_F(Recovery, TheCulpritIsNamedWhileTheJobRunsAndTheReportOutlivesTheServer) {
-  Served server;
+  Served server = Serve();
   Feed(server, 0.85);
   ASSERT_TRUE(Eventually([&] { return !Incidents(server).empty(); })) << server.log();
   const json opened = Incidents(server)[0];
@@ -109,10 +115,17 @@ TEST_F(Recovery, TheCulpritIsNamedWhileTheJobRunsAndTheReportOutlivesTheServer) 
   ExpectTheOfflineReport(server);
   EXPECT_THAT(Get(server, job_path_ + "/readings", {{"hosts", "node01"}}).dump(),
               HasSubstr("1110"));
+
+  server.Stop(SIGTERM);
+  const Served forgetful({"--dir", server.folder(), "--keep-details", "1"});
+  EXPECT_TRUE(Eventually([&] {
+    return Get(forgetful, job_path_ + "/readings", {{"hosts", "node01"}})["hosts"].empty();
+  }));
+  ExpectTheOfflineReport(forgetful);
 }
 
 TEST_F(Recovery, AKilledServerCountsEverythingOnce) {
-  Served server({"--checkpoint-mb", "0.01"});
+  Served server = Serve({"--checkpoint-mb", "0.01"});
   Feed(server, 0.3);
   ASSERT_TRUE(Eventually([&] { return HasCheckpoint(server.folder()); })) << server.log();
   for (const double share : {0.45, 0.6, 0.8}) {
@@ -134,7 +147,7 @@ TEST_F(Recovery, AKilledServerCountsEverythingOnce) {
 TEST_F(Recovery, AKilledClickHouseLosesNothingAndDoesNotStopTheVerdict) {
   REQUIRE_CLICKHOUSE();
   ClickHouseShards shards;
-  Served server({"--store", shards.Address()});
+  Served server = Serve({"--store", shards.Address()});
   Feed(server, 0.3);
   for (const int shard : {0, 1}) shards.Kill(shard);
   Feed(server, 1);
@@ -143,7 +156,7 @@ TEST_F(Recovery, AKilledClickHouseLosesNothingAndDoesNotStopTheVerdict) {
   EXPECT_TRUE(Eventually([&] { return !Get(server, "status")["troubles"].empty(); }));
   for (const int shard : {0, 1}) shards.Restart(shard);
   // Another server has only the store to go by.
-  ExpectTheOfflineReport(Served({"--store", shards.Address()}));
+  ExpectTheOfflineReport(Serve({"--store", shards.Address()}));
 }
 
 TEST_F(Recovery, AFullDiskIsRefusedAndThenCaughtUp) {
@@ -155,7 +168,7 @@ TEST_F(Recovery, AFullDiskIsRefusedAndThenCaughtUp) {
     GTEST_SKIP() << "a small file system needs root";
   }
   {
-    const Served server({"--dir", disk.path() / "server", "--checkpoint-mb", "0.01"});
+    const Served server = Serve({"--dir", disk.path() / "server", "--checkpoint-mb", "0.01"});
     Feed(server, 0.5);
     std::ofstream(disk.path() / "filler") << std::string(32 << 20, 'x');
     EXPECT_TRUE(Eventually([&] { return server.log().find("nearly full") != std::string::npos; }));
@@ -171,7 +184,7 @@ TEST_F(Recovery, AFullDiskIsRefusedAndThenCaughtUp) {
 }
 
 TEST_F(Recovery, AJobWhoseAgentsVanishIsSilentUntilTheyReturn) {
-  const Served server({"--patience", "2"});
+  const Served server = Serve({"--patience", "2"});
   Feed(server, 0.3);
   ASSERT_TRUE(Eventually(
       [&] { return Get(server, job_path_).dump().find("\"silent\"") != std::string::npos; }));
@@ -180,7 +193,7 @@ TEST_F(Recovery, AJobWhoseAgentsVanishIsSilentUntilTheyReturn) {
   ExpectTheOfflineReport(server);
 }
 
-TEST(Serve, RefusesAFolderInUseAndBadNumbers) {
+TEST(ServeCommand, RefusesAFolderInUseAndBadNumbers) {
   const Served server;
   const CommandResult second =
       RunLaggard({"serve", "--dir", server.folder(), "--listen", "127.0.0.1:0"});
