@@ -240,16 +240,23 @@ TEST_F(RunTest, PassesOnASignalAndDiesOfItToo) {
   EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM) << status;
 }
 
+// Python counts, since bash's traps are not exact when the signal also ends a child.
 TEST_F(RunTest, SignalsToTheWholeGroupArriveOnce) {
   Terminal terminal(Words(R"(
-    trap 'echo interrupt $((++n))' INT
-    trap 'exit $n' TERM
     until [[ $(ps -o pid= --ppid $PPID | wc -l) == 3 ]]; do sleep 0.05; done
-    echo ready
-    while :; do sleep 0.05; echo "settled $n"; done)"));
+    exec python3 -uc '
+import signal, sys, time
+wanted, count = {signal.SIGINT, signal.SIGTERM}, 0
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print("ready")
+while signal.sigwait(wanted) == signal.SIGINT:
+    count += 1
+    time.sleep(0.5)  # two signals that wait for one process are one
+    print(f"interrupt {count}")
+sys.exit(count)')"));
   ASSERT_TRUE(terminal.Shows("ready"));
   terminal.Type("\x03");
-  ASSERT_TRUE(terminal.Shows("settled 1"));  // bash can lose a signal that comes during its trap
+  ASSERT_TRUE(terminal.Shows("interrupt 1"));
   kill(-terminal.pid(), SIGINT);
   ASSERT_TRUE(terminal.Shows("interrupt 2"));
   kill(terminal.pid(), SIGTERM);  // passed on after any second copy of those
