@@ -557,26 +557,5 @@ TEST(StoreInClickHouse, HoldsOnTwoShards) {
   }
 }
 
-// GEN
-TEST(Gen, Fixtures) {
-  std::filesystem::remove("/tmp/store-scratch/v1.duckdb");
-  Samples("v1").PutInto(*OpenStore("/tmp/store-scratch/v1.duckdb"));
-  ClickHouseShards shards;
-  Samples("v1").PutInto(*OpenStore("clickhouse://" + shards.HostAndPort(1) + "/version1"));
-  std::string out = "CREATE DATABASE version1\n";
-  for (std::string t :
-       {"schema_versions", "jobs", "incidents", "pieces", "gpu_uses", "documents"}) {
-    out += shards.Query(1, "SHOW CREATE TABLE version1." + t + " FORMAT TSVRaw");
-    out += "INSERT INTO version1." + t + " VALUES ";
-    for (unsigned char c : shards.Query(1, "SELECT * FROM version1." + t + " FORMAT Values"))
-      out += c < 32 || c > 126 ? fmt::format("\\x{:02X}", c) : std::string(1, c);
-    out += "\n";
-  }
-  FILE* f = fopen("/tmp/store-scratch/v1.sql", "w");
-  fputs(out.c_str(), f);
-  fclose(f);
-}
-// END
-
 }  // namespace
 }  // namespace laggard::test
