@@ -1,7 +1,5 @@
 #include "cli/serving.h"
 
-#include <sys/resource.h>
-
 #include <csignal>
 #include <iostream>
 
@@ -26,11 +24,6 @@ Serving::Serving(ServeSettings settings) {
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
   const sigset_t ending = EndingSignals();
   pthread_sigmask(SIG_BLOCK, &ending, nullptr);
-  // Each agent holds a connection.
-  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
   settings.fleet.say = Tell;
   fleet_ = OpenFleet(std::move(settings.fleet));
   service_ = std::make_unique<Service>(*fleet_, settings.service);
